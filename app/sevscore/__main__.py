@@ -1,0 +1,4 @@
+from sevscore.cli import main
+
+if __name__ == "__main__":
+    main()

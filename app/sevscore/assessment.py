@@ -1,0 +1,130 @@
+"""From a score to the category, the distances and the percentile."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from sevscore.arrays import Floats, Integers
+from sevscore.errors import Finding
+from sevscore.sidecar import QUANTILES, Sidecar
+
+PRECISION = np.array(1e6)
+
+
+class NearestThreshold(TypedDict):
+    value: float
+    neighbour: str
+    direction: Literal["worse", "better"]
+
+
+class ModelId(TypedDict):
+    name: str
+    version: str
+
+
+class Answer(TypedDict):
+    """One patient's result. A higher score is worse."""
+
+    score: float
+    category: str
+    distance_to_threshold: float
+    nearest_threshold: NearestThreshold
+    distance_to_worse: float | None
+    percentile_in_category: float
+    probabilities: dict[str, float]
+    warnings: list[Finding]
+
+
+@dataclass(slots=True)
+class Assessments:
+    """Many patients' results, as columns."""
+
+    score: Floats
+    category: Integers
+    distance_to_threshold: Floats
+    side: Integers
+    """Twice the index of the nearest threshold, plus 1 on its worse side."""
+    distance_to_worse: Floats
+    """NaN in the worst category."""
+    percentile_in_category: Floats
+    probabilities: Floats
+
+
+def rounded(scores: Floats) -> Floats:
+    """To six decimals, so that the last bits, which vary with the batch's size, do not decide a category."""
+    result: Floats = np.rint(scores * PRECISION) / PRECISION
+    return result
+
+
+def categorise(scores: Floats, thresholds: Floats) -> Integers:
+    """A score exactly on a threshold belongs to the worse category."""
+    return thresholds.searchsorted(rounded(scores), "right")
+
+
+def score_quantiles(scores: Floats, thresholds: Floats) -> list[list[float]]:
+    """The sidecar's `score_quantiles`, from the training scores. No category may be empty."""
+    given, middles = categorise(scores, thresholds), (np.arange(QUANTILES) + 0.5) / QUANTILES
+    return [
+        np.quantile(rounded(scores[given == category]), middles, method="inverted_cdf").tolist()
+        for category in range(len(thresholds) + 1)
+    ]
+
+
+class Scale:
+    """A model's thresholds and training quantiles, laid out for look-up."""
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self._categories = sidecar.categories
+        thresholds = np.array(sidecar.thresholds)
+        # The thresholds and the points halfway between them cut the scale into each threshold's two sides.
+        self._cuts = np.sort([*thresholds, *(thresholds[1:] + thresholds[:-1]) / 2])
+        self._category = (np.arange(2 * len(thresholds)) + 1) // 2
+        self._nearest_value = thresholds.repeat(2)
+        self._worse_value = np.append(thresholds, np.nan)[self._category]
+        self._quantiles = np.ravel(sidecar.score_quantiles)
+        self._percentile = np.arange(len(self._quantiles) + 1) * 100 / QUANTILES
+        self._percentile_below = self._category * 100.0
+        self._nearest: list[NearestThreshold] = []
+        for value, (better, worse) in zip(sidecar.thresholds, pairwise(sidecar.categories), strict=True):
+            self._nearest.append({"value": value, "neighbour": worse, "direction": "worse"})
+            self._nearest.append({"value": value, "neighbour": better, "direction": "better"})
+
+    def assess(self, scores: Floats, probabilities: Floats) -> Assessments:
+        scores = rounded(scores)
+        side = self._cuts.searchsorted(scores, "right")
+        return Assessments(
+            scores,
+            self._category[side],
+            rounded(np.abs(scores - self._nearest_value[side])),
+            side,
+            rounded(self._worse_value[side] - scores),
+            self._percentile[self._quantiles.searchsorted(scores)] - self._percentile_below[side],
+            probabilities,
+        )
+
+    def answers(self, assessed: Assessments) -> Iterator[Answer]:
+        categories, nearest = self._categories, self._nearest
+        for score, category, distance, side, to_worse, percentile, probabilities in zip(
+            assessed.score.tolist(),
+            assessed.category.tolist(),
+            assessed.distance_to_threshold.tolist(),
+            assessed.side.tolist(),
+            assessed.distance_to_worse.tolist(),
+            assessed.percentile_in_category.tolist(),
+            assessed.probabilities.tolist(),
+            strict=True,
+        ):
+            yield {
+                "score": score,
+                "category": categories[category],
+                "distance_to_threshold": distance,
+                "nearest_threshold": nearest[side].copy(),
+                "distance_to_worse": to_worse if to_worse == to_worse else None,
+                "percentile_in_category": percentile,
+                "probabilities": dict(zip(categories, probabilities)),  # noqa: B905 (a keyword doubles zip's cost)
+                "warnings": [],
+            }

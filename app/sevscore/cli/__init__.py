@@ -1,0 +1,77 @@
+"""The `sevscore` command. Each command is a module here, which imports what is heavy only when it runs."""
+
+import os
+import sys
+from importlib.util import find_spec
+
+from cyclopts import App, CycloptsError, Parameter
+
+from sevscore.errors import InputError
+
+BAD_INPUT = 2
+SOME_REFUSED = 3
+INTERRUPTED = 130
+
+COMMANDS = {
+    "train": "Train, validate and export a model from a table.",
+    "score": "Score a table of patients.",
+    "serve": "Serve one model, or a folder of them, over HTTP.",
+    "inspect": "Print a model's features, weights, thresholds and held-out figures.",
+    "evaluate": "Validate a frozen model on new patients.",
+    "recalibrate": "Adapt a model's probabilities and thresholds to a new site.",
+    "simulate": "Write a synthetic Pathogen A cohort.",
+    "study": "Reproduce the two published studies.",
+    "audit": "Read the service's audit file.",
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("sevscore")
+
+
+app = App(
+    name="sevscore",
+    help="Learn a continuous severity score from ordered outcome categories, and serve it.",
+    version=_version,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for position, (name, summary) in enumerate(COMMANDS.items()):
+    app.command(f"sevscore.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+
+
+def need_training_extra() -> None:
+    if not all(map(find_spec, ["torch", "onnx", "sklearn", "lightgbm", "matplotlib"])):
+        raise InputError("This command needs the training extra. In the source folder, run: pip install '.[train]'")
+
+
+def notify(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        status: int = app(arguments, exit_on_error=False) or 0
+        sys.stdout.flush()
+    except CycloptsError:
+        return BAD_INPUT
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough; Python would complain as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except InputError as error:
+        notify(f"Error: {error}")
+        return BAD_INPUT
+    except OSError as error:
+        notify(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return status
+
+
+def main() -> None:
+    sys.exit(run())

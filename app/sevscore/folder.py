@@ -1,0 +1,59 @@
+"""Reading a model folder."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from sevscore.errors import ModelError
+from sevscore.sidecar import FORMAT_VERSION, Sidecar
+
+ONNX, SIDECAR, REPORT = "model.onnx", "model.json", "report.html"
+DEMO_NOTICE = "Synthetic demo, not for patient care."
+
+
+def demo_folder() -> Path:
+    """The demo lies in the package when that came from a wheel, and under `models/` in a checkout."""
+    package = Path(__file__).parent
+    shipped = package / "demo" / "pathogen-a"
+    return shipped if shipped.is_dir() else package.parents[1] / "models" / "pathogen-a"
+
+
+def read_folder(folder: Path) -> tuple[Sidecar, bytes]:
+    try:
+        text, onnx = (folder / SIDECAR).read_bytes(), (folder / ONNX).read_bytes()
+    except OSError as error:
+        raise ModelError(
+            f"cannot read {Path(error.filename).name} ({error.strerror}). Give a folder that `sevscore train` wrote."
+        ) from None
+    sidecar = _parse(text)
+    if hashlib.sha256(onnx).hexdigest() != sidecar.onnx_sha256:
+        raise ModelError(
+            f"{ONNX} is damaged, or is not the file that {SIDECAR} describes. Copy the whole folder again."
+        )
+    return sidecar, onnx
+
+
+def version_of(sidecar: Sidecar) -> str:
+    """A hash of what the sidecar says, which includes the ONNX file's hash. Fields at their defaults do not count."""
+    content = json.dumps(sidecar.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:12]
+
+
+def _parse(text: bytes) -> Sidecar:
+    try:
+        content = json.loads(text)
+        found = content["format_version"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ModelError(f"{SIDECAR} is damaged: it is not JSON with a format_version. Copy it again.") from None
+    if type(found) is not int or not 1 <= found <= FORMAT_VERSION:
+        raise ModelError(
+            f"its format version is {found!r}, and this sevscore reads up to {FORMAT_VERSION}. Upgrade sevscore."
+        )
+    try:
+        return Sidecar.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its top level"
+        raise ModelError(f"{SIDECAR} is damaged at {where}: {first['msg']}. Copy it again.") from None

@@ -1,0 +1,97 @@
+"""From one patient's named features, as JSON or Python gives them, to a row of values."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, ValidationError
+from pydantic_core import CoreSchema, core_schema
+
+from sevscore.errors import Finding
+from sevscore.rules import UNREADABLE
+from sevscore.sidecar import Feature, fold
+
+UNKNOWN_NAMES_SHOWN = 10
+NAME_LENGTH_SHOWN = 80
+
+
+class PatientReader:
+    def __init__(self, features: list[Feature]) -> None:
+        self._names = {fold(feature.name): feature.name for feature in features}
+        self._columns = {feature.name: column for column, feature in enumerate(features)}
+        schema = core_schema.typed_dict_schema({f.name: _field(f) for f in features}, extra_behavior="forbid")
+
+        class Features:
+            @classmethod
+            def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+                return schema
+
+            @classmethod
+            def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+                return _with_rules(handler(core), features)
+
+        self.type: Any = Features
+        """The pydantic type that validates a patient's features; OpenAPI describes the same one."""
+        self._validate = TypeAdapter(Features).validator.validate_python
+
+    def read(self, features: Mapping[str, Any]) -> tuple[list[float | None], list[Finding]]:
+        """The values in the model's order, None where missing, and an error for each name that is no feature."""
+        try:
+            return [*self._validate(features).values()], []
+        except ValidationError as error:
+            bad = {
+                problem["loc"][0] for problem in error.errors(include_url=False, include_input=False) if problem["loc"]
+            }
+        if not bad:
+            raise TypeError("features must be a mapping of names to values")
+        row = [*self._validate({k: v for k, v in features.items() if k in self._columns and k not in bad}).values()]
+        for name in self._columns.keys() & bad:
+            row[self._columns[name]] = UNREADABLE
+        unknown = [str(name) for name in features if name not in self._columns]
+        return row, [self._unknown(name[:NAME_LENGTH_SHOWN]) for name in unknown[:UNKNOWN_NAMES_SHOWN]]
+
+    def _unknown(self, name: str) -> Finding:
+        name = name.encode(errors="replace").decode()
+        near = get_close_matches(fold(name), self._names, n=1)
+        cure = f"Did you mean {self._names[near[0]]}?" if near else "Leave it out."
+        return {"feature": name, "code": "unknown_feature", "message": f"{name} is no feature of this model. {cure}"}
+
+
+def plain(features: Mapping[str, Any]) -> dict[str, Any]:
+    """With Python's own scalars for NumPy's, whose booleans would otherwise pass as numbers."""
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in features.items()}
+
+
+def _field(feature: Feature) -> core_schema.TypedDictField:
+    value: CoreSchema
+    if feature.kind == "number":
+        value = core_schema.float_schema(strict=True, allow_inf_nan=False)
+    elif feature.kind == "boolean":
+        value = core_schema.bool_schema(strict=True)
+    else:
+        indices = dict.fromkeys(map(fold, feature.missing_codes), np.nan)
+        indices |= {fold(level): index for index, level in enumerate(feature.levels)}
+        value = core_schema.no_info_after_validator_function(
+            lambda text: indices.get(fold(text), UNREADABLE), core_schema.str_schema(strict=True)
+        )
+    return core_schema.typed_dict_field(
+        core_schema.with_default_schema(core_schema.nullable_schema(value), default=None)
+    )
+
+
+def _with_rules(schema: dict[str, Any], features: list[Feature]) -> dict[str, Any]:
+    """Add to the types' JSON schema what `Rules` enforces after them."""
+    for feature in features:
+        shown, null = schema["properties"][feature.name]["anyOf"]
+        if feature.limits:
+            shown |= {"minimum": feature.limits[0], "maximum": feature.limits[1]}
+        if feature.levels:
+            shown |= {"enum": feature.levels}
+        words = [feature.description, feature.unit and f"Unit: {feature.unit}"]
+        schema["properties"][feature.name] = {
+            **({"anyOf": [shown, null]} if feature.missing_share else shown),
+            "description": ". ".join(text.rstrip(".") for text in words if text),
+            "examples": [feature.decode(feature.typical)],
+        }
+    return schema | {"required": [feature.name for feature in features if not feature.missing_share]}

@@ -1,0 +1,1 @@
+"""Fit, export, validate and report on severity models. Needs the extra `train`."""

@@ -1,0 +1,51 @@
+"""The patients that a model is trained or judged on."""
+
+from dataclasses import dataclass, field
+
+from sevscore.arrays import Floats, Integers
+from sevscore.sidecar import Feature, Outcome
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    names: list[str]
+    members: Integers
+    """(rows,) indices into the names."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    features: list[Feature]
+    categories: list[str]
+    """From least to most severe."""
+    outcome: Outcome
+    values: Floats
+    """(rows, features): a level as its index, yes as 1, missing as NaN."""
+    outcomes: Integers
+    """(rows,) indices into the categories."""
+    patients: Integers
+    """(rows,) numbers from 0; rows that share one stay on one side of every split."""
+    subgroups: dict[str, Subgroups] = field(default_factory=dict)
+    """By column."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The file's other rows, counted by reason."""
+    notices: list[str] = field(default_factory=list)
+    """What the author should know of the columns."""
+    leaking: list[str] = field(default_factory=list)
+    """Features that seem to give the outcome away."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for rows of a cohort, each by a model that never saw that patient."""
+
+    rows: Integers
+    scores: Floats
+    probabilities: Floats
+    """(rows, categories)."""
+    assigned: Integers
+    """The category that the thresholds gave."""
+    folds: Integers
+    """Which model predicted the row. Fold f's model was trained on every row of the cohort that is not in f."""
+    method: str
+    """In words, such as "5-fold cross-validation"."""
