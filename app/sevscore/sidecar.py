@@ -41,6 +41,8 @@ class Feature(Record, frozen=True):
     """A number outside them is refused."""
     training_range: tuple[float, float] | None = None
     """A number outside it is scored as if at its end, with a warning."""
+    whole: bool = False
+    """Every training value of this number was whole."""
     typical: float
     """The training median or mode, as the model takes it."""
     missing_share: float = 0
@@ -72,6 +74,14 @@ class Feature(Record, frozen=True):
         if number != number:
             return None
         return float(number) if self.kind == "number" else self.choices[int(number)]
+
+    def show(self, value: Value) -> str:
+        """A value in words, with its unit."""
+        if value is None:
+            return "missing"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return value if isinstance(value, str) else f"{value:.15g} {self.unit or ''}".rstrip()
 
 
 class Outcome(Record, frozen=True):

@@ -1,0 +1,80 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from handmade import FEATURES, PATIENT, write_model
+from sevscore import Refused, Scorer
+
+
+def refusal(scorer, features):
+    with pytest.raises(Refused) as caught:
+        scorer.score(features)
+    return [(error["feature"], error["code"]) for error in caught.value.errors]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "code"),
+    [
+        ("age", True, "wrong_type"),
+        ("age", np.True_, "wrong_type"),
+        ("age", "68", "wrong_type"),
+        ("age", [68], "wrong_type"),
+        ("age", float("inf"), "wrong_type"),
+        ("age", 10**400, "wrong_type"),
+        ("lactate", float("nan"), "wrong_type"),
+        ("diabetes", 2, "wrong_type"),
+        ("diabetes", "no", "wrong_type"),
+        ("pain", "Awful", "unknown_level"),
+        ("pain", 1, "unknown_level"),
+        ("age", None, "required"),
+        ("age", -0.001, "outside_limits"),
+        ("temperature", 100.4, "outside_limits"),
+        ("weight", 70, "unknown_feature"),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_bad_value_is_refused_by_name(scorer, name, value, code):
+    assert refusal(scorer, PATIENT | {name: value}) == [(name, code)]
+
+
+def test_every_fault_is_named_at_once_and_no_value_is_repeated(scorer):
+    with pytest.raises(Refused) as caught:
+        scorer.score({"agee": 777, "temperature": 101.25, "diabetes": "secret", "pain": "private"})
+    assert [error["feature"] for error in caught.value.errors] == ["agee", "age", "temperature", "diabetes", "pain"]
+    assert "Did you mean age?" in str(caught.value)
+    assert not any(value in str(caught.value) for value in ["777", "101.25", "secret", "private"])
+    assert pickle.loads(pickle.dumps(caught.value)).errors == caught.value.errors
+
+
+@pytest.mark.parametrize("lactate", [{}, {"lactate": None}, {"lactate": 99}])
+def test_missing_as_in_training_is_scored_with_a_warning(scorer, lactate):
+    answer = scorer.score({name: value for name, value in PATIENT.items() if name != "lactate"} | lactate)
+    assert answer["score"] == 0.75
+    assert [(w["feature"], w["code"]) for w in answer["warnings"]] == [("lactate", "missing")]
+
+
+def test_outside_the_training_range_is_scored_with_a_warning(scorer):
+    answer = scorer.score(PATIENT | {"age": 120})
+    assert [(w["feature"], w["code"]) for w in answer["warnings"]] == [("age", "outside_training_range")]
+    assert scorer.score(PATIENT | {"age": 95})["warnings"] == []
+
+
+def test_order_of_names_case_of_levels_and_numpy_scalars_do_not_count(scorer):
+    twin = dict(reversed((PATIENT | {"pain": " mild ", "age": np.int64(68), "diabetes": np.False_}).items()))
+    assert scorer.score(twin) == scorer.score(PATIENT)
+
+
+@pytest.mark.parametrize(("seen", "allowed"), [(1, 3), (5, 4)])
+def test_far_more_missing_than_in_training_or_everything_missing_is_refused(tmp_path, seen, allowed):
+    features = [feature.model_copy(update={"missing_share": 0.1}) for feature in FEATURES]
+    scorer = Scorer.load(write_model(tmp_path, features=features, most_missing=seen))
+    given = list(PATIENT.items())
+    assert len(scorer.score(dict(given[allowed:]))["warnings"]) == allowed
+    assert {code for _, code in refusal(scorer, dict(given[allowed + 1 :]))} == {"too_many_missing"}
+
+
+def test_a_refused_patient_leaves_the_others_alone(scorer):
+    first, refused, last = scorer.score_many([PATIENT, PATIENT | {"age": "x"}, PATIENT | {"age": 36}])
+    assert isinstance(refused, Refused)
+    assert (first["score"], last["score"]) == (0.75, -0.25)
