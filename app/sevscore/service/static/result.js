@@ -1,0 +1,83 @@
+import { element, table } from "./dom.js";
+import { distance, fixed, percent, shown, words } from "./format.js";
+
+const share = (fraction) => `${100 * fraction}%`;
+
+export function verdict(model, answer) {
+  const worse = model.categories[model.categories.indexOf(answer.category) + 1];
+  const place = worse === undefined ? "in the most severe category" : `${distance(answer.distance_to_worse)} below the threshold for “${worse}”`;
+  return [
+    element("p", { class: "category" }, element("span", { class: "hint" }, "Category "), answer.category),
+    element("p", {}, `Score ${fixed(answer.score)}, ${place}. It is higher than that of ${Math.floor(answer.percentile_in_category)}% of the training patients in this category.`),
+    ...answer.warnings.map(({ message }) => element("p", { class: "notice" }, message)),
+  ];
+}
+
+export function details(model, features, answer) {
+  return [
+    ruler(model, answer.score),
+    element("h3", {}, "Chance of each outcome"),
+    probabilities(model, answer),
+    element("h3", {}, "What moves the score"),
+    element("p", { class: "hint" }, `Against a typical training patient, who scores ${fixed(answer.reference_score)}.`),
+    contributions(model, features, answer),
+    element("h3", {}, "Tipping points"),
+    element("p", { class: "hint" }, "How the model behaves when one value alone changes. This is no advice on treatment."),
+    tippingPoints(model, features, answer),
+  ];
+}
+
+// Severity is told by lightness and by position, so the ruler needs no colour vision.
+function ruler({ categories, thresholds, score_range: range }, score) {
+  const margin = (range[1] - range[0]) / 20 || 1;
+  const low = Math.min(range[0], thresholds[0], score) - margin;
+  const high = Math.max(range[1], thresholds.at(-1), score) + margin;
+  const at = (value) => (value - low) / (high - low);
+  const edges = [0, ...thresholds.map(at), 1];
+  const shade = (k) => `hsl(209 55% ${88 - (64 * k) / (categories.length - 1)}%)`;
+  const starts = categories.map((name, k) => (k ? `${name}, from ${fixed(thresholds[k - 1])}` : `${name}, below ${fixed(thresholds[0])}`));
+  const bands = categories.map((_, k) => element("span", { style: { width: share(edges[k + 1] - edges[k]), background: shade(k) } }));
+  const marker = element("span", { class: "marker", style: { left: share(at(score)) } }, fixed(score));
+  const keys = starts.map((text, k) => element("li", {}, element("span", { class: "swatch", style: { background: shade(k) } }), text));
+  return element(
+    "div",
+    { class: "ruler" },
+    element("div", { class: "bands", role: "img", "aria-label": `This patient is at ${fixed(score)} on the scale` }, ...bands, marker),
+    element("ul", {}, ...keys),
+  );
+}
+
+function bar(start, length, kind = "") {
+  return element("span", { class: "track" }, element("span", { class: `bar ${kind}`, style: { marginLeft: share(start), width: share(length) } }));
+}
+
+const beside = (text, picture) => element("span", { class: "beside" }, element("span", {}, text), picture);
+
+function probabilities(model, answer) {
+  const rows = model.categories.map((name) => [name, beside(percent(answer.probabilities[name]), bar(0, answer.probabilities[name]))]);
+  return table("Chance of each outcome", ["Outcome", "Chance"], rows);
+}
+
+function contributions(model, features, answer) {
+  const parts = model.features.map((feature) => [feature, answer.contributions[feature.name]]);
+  parts.sort(([, a], [, b]) => Math.abs(b) - Math.abs(a));
+  const rows = parts.map(([feature, part]) => {
+    const length = Math.abs(part) / (2 * Math.abs(parts[0][1]) || 1);
+    const picture = part > 0 ? bar(0.5, length, "worse") : bar(0.5 - length, length);
+    return [words(feature.name), shown(feature, features[feature.name]), beside(`${part >= 0.005 ? "+" : ""}${fixed(part)}`, picture)];
+  });
+  return table("What moves the score", ["Feature", "Value", "Effect (+ is worse)"], rows);
+}
+
+function tippingPoints(model, features, answer) {
+  if (!answer.tipping_points.length) return element("p", {}, "No single value in the training range changes the category.");
+  const rows = ["worse", "better"].flatMap((direction) =>
+    answer.tipping_points
+      .filter((point) => point.direction === direction)
+      .map(({ feature: name, value, category }) => {
+        const feature = model.features.find((each) => each.name === name);
+        return [words(name), `${shown(feature, features[name])} → ${shown(feature, value)}`, `${category} (${direction})`];
+      }),
+  );
+  return table("Tipping points", ["Feature", "Change", "The model would give"], rows);
+}
