@@ -33,6 +33,8 @@ class Cohort:
     """What the author should know of the columns."""
     leaking: list[str] = field(default_factory=list)
     """Features that seem to give the outcome away."""
+    existing_score: Floats | None = None
+    """(rows,) another score to compare with, NaN where it is missing."""
 
 
 @dataclass(frozen=True)

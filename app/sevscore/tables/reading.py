@@ -1,0 +1,27 @@
+"""How a table is to be read, where the file does not show it."""
+
+import csv
+from dataclasses import dataclass
+from typing import Literal
+
+Decimal = Literal["point", "comma"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    sheet: str | None = None
+    """The sheet of a workbook, by name or by number from 1."""
+    decimal: Decimal | None = None
+    """The decimal mark, for a file that does not show what 1,234 means."""
+    separator: str | None = None
+    """What separates a text file's cells: one character, or `tab`."""
+    encoding: str | None = None
+    """A text file's encoding, if not UTF-8, UTF-16 or Windows-1252."""
+    names: str | None = None
+    """The columns' names, separated by commas, for a file without a header."""
+
+
+def split_names(text: str) -> list[str]:
+    """Names separated by commas. One that holds a comma stands in double quotes."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]

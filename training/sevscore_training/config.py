@@ -1,0 +1,105 @@
+"""What the author says of a training table, in a TOML file or as options of `sevscore train`."""
+
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from sevscore.clinical.mapping import FhirMapping
+from sevscore.errors import InputError
+from sevscore.sidecar import Card, Kind, Record, fold
+
+Encoder = Literal["auto", "linear", "additive", "network"]
+
+
+def _as_text(value: object) -> object:
+    """TOML lets users write a code as 99 or true, and cut-offs as a list."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _as_rule(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, list) else _as_text(value)
+
+
+Label = Annotated[str, BeforeValidator(_as_text)]
+
+
+class FeatureConfig(Record, frozen=True):
+    """Naming a column here also asks for it as a feature."""
+
+    kind: Kind | None = None
+    unit: str | None = None
+    description: str | None = None
+    limits: tuple[float, float] | None = None
+    levels: list[Label] = []
+    missing: list[Label] = []
+    monotone: Literal["increasing", "decreasing"] | None = None
+    fhir: FhirMapping | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.limits and self.limits[0] >= self.limits[1]:
+            raise ValueError("limits are [lowest, highest]")
+        if self.limits and self.declared_kind != "number":
+            raise ValueError("only a number has limits")
+        if self.levels and self.declared_kind != "level":
+            raise ValueError('only the kind "level" has levels')
+        return self
+
+    @property
+    def declared_kind(self) -> Kind | None:
+        return self.kind or ("number" if self.limits else "level" if self.levels else None)
+
+
+class Config(Record, frozen=True):
+    outcome: str | None = None
+    order: list[Label] = []
+    """From least to most severe."""
+    merge: dict[str, list[Label]] = {}
+    """A category of the order, and the labels that count as it."""
+    exclude: list[Label] = []
+    id: str | None = None
+    ignore: list[str] = []
+    only: list[str] = []
+    """The option `--features`: these columns are the features, and no others."""
+    subgroups: list[str] = []
+    missing: list[Label] = []
+    """What else stands for a missing value, in every column."""
+    encoder: Encoder = "auto"
+    thresholds: Annotated[str, BeforeValidator(_as_rule)] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    card: Card = Card()
+    features: dict[str, FeatureConfig] = {}
+
+    @model_validator(mode="after")
+    def _names_each_feature_once(self) -> Self:
+        if len({fold(name) for name in self.features}) < len(self.features):
+            raise ValueError("two tables under [features] name the same column")
+        return self
+
+    @classmethod
+    def load(cls, path: Path | None, **options: Any) -> Self:
+        """The file's settings, overridden by the options that are not None."""
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+            return cls.model_validate(written | given)
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+        except ValidationError as error:
+            first = error.errors()[0]
+            keys = [str(key) for key in first["loc"]]
+            where = f"--{keys[0]}" if keys and keys[0] in given else f"{path}, {'.'.join(keys) or 'top level'}"
+            cause = _unknown_setting(keys) if first["type"] == "extra_forbidden" else first["msg"]
+            raise InputError(f"{where}: {cause.removeprefix('Value error, ')}.") from None
+
+
+def _unknown_setting(keys: list[str]) -> str:
+    section = {1: Config, 2: Card, 3: FeatureConfig}.get(len(keys), FhirMapping)
+    known = [field.alias or name for name, field in section.model_fields.items()]
+    if keys[-1] in Config.model_fields:
+        return "this setting belongs at the top of the file, above the first [table]"
+    near = get_close_matches(keys[-1], known, n=1)
+    return "there is no such setting. " + (f"Write {near[0]}" if near else f"The settings are {', '.join(known)}")
