@@ -62,6 +62,8 @@ class Feature(Record, frozen=True):
                 raise ValueError("the training range must lie inside the limits")
         if (self.kind == "level") != bool(self.levels) or not _distinct(self.levels):
             raise ValueError("levels must be distinct, and given exactly for the kind 'level'")
+        if self.fhir:
+            self.fhir.check_fits(self.kind, self.levels, self.unit)
         return self
 
     @property
