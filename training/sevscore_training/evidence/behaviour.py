@@ -1,0 +1,83 @@
+"""What the exported model does: how its scores spread, what they mean, and how each feature moves them."""
+
+import numpy as np
+
+from sevscore import Scorer
+from sevscore.arrays import Floats
+from sevscore.sidecar import Feature
+from sevscore_training.evidence.intervals import count_patients
+from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predictions
+
+CURVE_ROWS = 4000
+EFFECT_ROWS = 100
+EFFECT_POINTS = 21
+
+
+def scores(judged: Predictions, scorer: Scorer, values: Floats, random: np.random.Generator) -> Data:
+    """The held-out scores' histogram by outcome, and the exported model's probabilities along the same axis."""
+    thresholds = scorer.sidecar.thresholds
+    low, high = np.quantile(judged.scores, [0.005, 0.995])
+    low, high = np.floor(min(low, thresholds[0] - 0.1) * 10) / 10, np.ceil(max(high, thresholds[-1] + 0.1) * 10) / 10
+    edges = np.linspace(low, high, int(np.clip(np.sqrt(len(judged.scores)), 8, 40)) + 1)
+    groups = [judged.outcomes == category for category in range(len(thresholds) + 1)]
+    histogram = [
+        np.histogram(judged.scores[rows].clip(low, high), edges)[0].tolist()
+        if count_patients(judged.patients[rows]) >= SMALLEST_GROUP
+        else None
+        for rows in groups
+    ]
+    seen, probabilities = scorer.graph.run(_sample(values, CURVE_ROWS, random))
+    order, grid = seen.argsort(), np.linspace(low, high, 81)
+    grid = grid[(grid >= seen.min()) & (grid <= seen.max())]
+    return {
+        "edges": edges.round(4).tolist(),
+        "histogram": histogram,
+        "grid": grid.round(4).tolist(),
+        "probabilities": [np.interp(grid, seen[order], column[order]).round(4).tolist() for column in probabilities.T],
+    }
+
+
+def effects(scorer: Scorer, values: Floats, random: np.random.Generator) -> list[Data]:
+    """Partial dependence: the change in patients' scores when one feature moves from its typical value.
+
+    The strongest come first. `low` and `high` hold the middle 80% of the patients, and part only with interactions.
+    """
+    patients = _sample(values, EFFECT_ROWS, random)
+    own, found = scorer.graph.run(patients)[0], []
+    for column, feature in enumerate(scorer.sidecar.features):
+        grid = _grid(feature)
+        settings = [feature.typical, *grid, *([np.nan] if feature.missing_share else [])]
+        moved = np.array([_scores_with(scorer, patients, column, setting) for setting in settings])
+        changes = moved[1:] - moved[0]
+        middle, low, high = np.round([changes.mean(axis=1), *np.quantile(changes, [0.1, 0.9], axis=1)], 4).tolist()
+        found.append(
+            {
+                "feature": feature.name,
+                "strength": round(float(np.sqrt(np.square(own - moved[0]).mean())), 4),
+                "values": [feature.decode(value) for value in grid],
+                "change": middle[: len(grid)],
+                "low": low[: len(grid)],
+                "high": high[: len(grid)],
+                "if_missing": middle[-1] if feature.missing_share else None,
+            }
+        )
+    return sorted(found, key=lambda effect: -effect["strength"])
+
+
+def _scores_with(scorer: Scorer, patients: Floats, column: int, setting: float) -> Floats:
+    changed = patients.copy()
+    changed[:, column] = setting
+    return scorer.graph.run(changed)[0]
+
+
+def _grid(feature: Feature) -> Floats:
+    if not feature.training_range:
+        return np.arange(len(feature.choices), dtype=float)
+    # The training quantiles add points where a skewed feature has its patients.
+    dense = feature.distribution.edges if feature.distribution else []
+    points = np.concatenate([np.linspace(*feature.training_range, EFFECT_POINTS), dense, [feature.typical]])
+    return np.unique(points.clip(*feature.training_range))
+
+
+def _sample(values: Floats, rows: int, random: np.random.Generator) -> Floats:
+    return values[random.choice(len(values), min(rows, len(values)), replace=False)]

@@ -1,0 +1,67 @@
+"""The same patients, split by subgroup or ranked by an existing score."""
+
+import numpy as np
+
+from sevscore.arrays import Flags, Floats, Integers
+from sevscore_training.evidence import metrics
+from sevscore_training.evidence.intervals import count_patients, mean, number
+from sevscore_training.evidence.performance import Data, Predictions, overall
+
+SMALLEST_SUBGROUP = 20
+MOST_SUBGROUPS = 100
+
+
+def subgroups(judged: Predictions, names: list[str], members: Integers, categories: list[str]) -> Data:
+    """Small groups are pooled and not named: a name could be an identifier, and the figures someone's outcome."""
+    memberships = np.unique(judged.patients * len(names) + members) % len(names)
+    sizes = np.bincount(memberships, minlength=len(names))
+    largest = np.argsort(-sizes, kind="stable")[:MOST_SUBGROUPS]
+    named = sorted(largest[sizes[largest] >= SMALLEST_SUBGROUP])
+    groups = [{"name": names[group], **_subgroup(judged[members == group], categories)} for group in named]
+    rest = ~np.isin(members, named)
+    if count_patients(judged.patients[rest]) >= SMALLEST_SUBGROUP:
+        groups.append({"name": None, **_subgroup(judged[rest], categories)})
+    return {"groups": groups, "unnamed": int(np.count_nonzero(sizes)) - len(named)}
+
+
+def _subgroup(judged: Predictions, categories: list[str]) -> Data:
+    calibration = []
+    for category, risk in enumerate(metrics.risks(judged.probabilities).T, 1):
+        events = judged.outcomes >= category
+        calibration.append(
+            {
+                "category": categories[category],
+                "observed": number(events.mean()),
+                "predicted": number(risk.mean()),
+                "gap": mean(events - risk).interval(judged.patients),
+            }
+        )
+    return {
+        "rows": len(judged.outcomes),
+        "patients": count_patients(judged.patients),
+        "overall": overall(judged),
+        "boundaries": calibration,
+    }
+
+
+def existing_score(judged: Predictions, theirs: Floats, categories: list[str]) -> Data:
+    """How another score, on which higher is worse, ranks the rows that have one. Differences are ours minus theirs."""
+    known = ~np.isnan(theirs)
+    shared, places = judged[known], metrics.ranks(theirs[known])
+
+    def side_by_side(outcomes: Integers | Flags) -> Data:
+        ours, other = metrics.concordance(shared.ranks, outcomes), metrics.concordance(places, outcomes)
+        return {
+            "ours": ours.interval(shared.patients, 0, 1),
+            "theirs": other.interval(shared.patients, 0, 1),
+            "difference": (ours - other).interval(shared.patients),
+        }
+
+    return {
+        "rows": len(places),
+        "orc": side_by_side(shared.outcomes),
+        "boundaries": [
+            {"category": name, "auc": side_by_side(shared.outcomes >= category)}
+            for category, name in enumerate(categories[1:], 1)
+        ],
+    }

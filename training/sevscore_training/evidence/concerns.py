@@ -1,0 +1,207 @@
+"""What should stop a deployment, and what calls for care.
+
+A fault is named only where its interval rules out chance. The cut-offs are conventions; docs/validation.md lists them.
+"""
+
+from collections.abc import Iterator
+
+from sevscore.folder import DEMO_NOTICE
+from sevscore.sidecar import Sidecar
+from sevscore_training.evidence.intervals import Interval
+from sevscore_training.evidence.performance import Data
+
+Concern = tuple[str, str]
+STOP, CAUTION = "stop", "caution"
+
+WEAK_ORC = 0.65
+ORC_LOSS = 0.05
+SLOPES = (0.8, 1.25)
+INTERCEPTS = (-0.25, 0.25)
+CALIBRATION_ERROR = 0.05
+LEAST_REACH = 0.4
+LEAST_SENSITIVITY = 0.5
+FEW_PATIENTS = 100
+LEFT_OUT = 0.1
+SKILL_COST = 2
+SUBGROUP_GAP = 0.05
+LARGE_PSI = 0.25
+MISSING_SHIFT = 0.2
+NAMES_SHOWN = 6
+NEEDED_ON_CARD = {"intended_use": "intended use", "population": "population", "outcome": "outcome's definition"}
+
+
+def concerns(evidence: Data, sidecar: Sidecar) -> list[dict[str, str]]:
+    checks = [_data, _ranking, _calibration, _thresholds, _size, _rivals, _subgroups, _drift, _card]
+    found = [concern for check in checks for concern in check(evidence, sidecar)]
+    return [{"level": level, "message": text} for level, text in sorted(found, key=lambda c: c[0] != STOP)]
+
+
+def or_worse(category: str, categories: list[str]) -> str:
+    return f"“{category}”" if category == categories[-1] else f"“{category}” or worse"
+
+
+def has_drifted(entry: Data) -> bool:
+    moved = entry["psi"] is not None and entry["psi"] > max(LARGE_PSI, entry["psi_by_chance"])
+    return bool(moved or abs(entry["missing"] - entry["training_missing"]) > MISSING_SHIFT)
+
+
+def _data(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    cohort = evidence["cohort"]
+    if sidecar.card.demo:
+        yield STOP, f"{DEMO_NOTICE} The model learned from simulated patients."
+    if cohort["leaking"]:
+        yield (
+            STOP,
+            (
+                f"The outcome seems to be given away by {_listed(cohort['leaking'])}. Unless that is known at the moment "
+                "of scoring, every figure here is too good: train again without it."
+            ),
+        )
+    left_out = sum(cohort["left_out"].values())
+    if (share := left_out / (left_out + cohort["rows"])) > LEFT_OUT:
+        yield CAUTION, f"{share:.0%} of the file's rows were left out. The figures may not hold for patients like them."
+
+
+def _ranking(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    orc, skill = evidence["overall"]["orc"], evidence["overall"]["skill"]
+    if orc["value"] <= 0.5 or (orc["low"] is not None and orc["low"] <= 0.5):
+        yield STOP, f"The score is not shown to rank patients better than chance (ORC {orc['value']:.2f})."
+    elif orc["value"] < WEAK_ORC:
+        yield CAUTION, f"The score ranks patients only weakly (ORC {orc['value']:.2f}, where 0.5 is chance)."
+    if skill["low"] is not None and skill["low"] <= 0:
+        yield STOP, "The probabilities are not shown to beat giving every patient the same, average risks."
+    before = evidence.get("at_training", {}).get("orc", {}).get("value")
+    if before and _below(orc, before) and orc["value"] < before - ORC_LOSS:
+        yield (
+            CAUTION,
+            f"The score ranks these patients worse than at training (ORC {orc['value']:.2f}, from {before:.2f}).",
+        )
+
+
+def _calibration(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    faults: dict[str, list[str]] = {STOP: [], CAUTION: []}
+    for boundary in evidence["boundaries"]:
+        if fault := _miscalibration(boundary["calibration"], evidence["patients"]):
+            faults[fault[0]].append(f"of {or_worse(boundary['category'], sidecar.categories)} is {fault[1]}")
+    cure = " `sevscore recalibrate` adapts the risks to these patients." if "drift" in evidence else ""
+    for level, found in faults.items():
+        if found:
+            yield level, f"The stated risk {'; that '.join(found)}.{cure}"
+
+
+def _miscalibration(calibration: Data, patients: int) -> Concern | None:
+    intercept, slope = calibration["intercept"], calibration["slope"]
+    found = []
+    if level := _departure(intercept, 0, *INTERCEPTS):
+        rates = f"{calibration['predicted']:.1%} predicted, {calibration['observed']:.1%} observed"
+        found.append((level, f"too {'low' if intercept['value'] > 0 else 'high'} ({rates})"))
+    if level := _departure(slope, 1, *SLOPES):
+        found.append((level, f"too {'extreme' if slope['value'] < 1 else 'timid'} (slope {slope['value']:.2f})"))
+    # A perfect model's error is about 1.3 / √patients at most.
+    if calibration["error"] > max(CALIBRATION_ERROR, 2 / patients**0.5):
+        found.append((CAUTION, f"off by {calibration['error'] * 100:.0f} percentage points on average"))
+    return min(found, key=lambda fault: fault[0] != STOP, default=None)
+
+
+def _departure(figure: Interval, ideal: float, low: float, high: float) -> str | None:
+    if _below(figure, low) or _above(figure, high):
+        return STOP
+    differs = _below(figure, ideal) or _above(figure, ideal)
+    return CAUTION if differs and not low <= (figure["value"] or 0) <= high else None
+
+
+def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    rare = [c for c in evidence["categories"] if c["assigned"] < LEAST_REACH * c["observed"] and c["observed"] >= 20]
+    for category in rare:
+        never = not category["assigned"] and category["category"] == sidecar.categories[-1]
+        yield (
+            STOP if never else CAUTION,
+            (
+                f"“{category['category']}” happened {category['observed']:,} times, but the model gave it "
+                f"{category['assigned']:,} times. Review the thresholds."
+            ),
+        )
+    worst = evidence["boundaries"][-1]
+    if _below(worst["sensitivity"], LEAST_SENSITIVITY):
+        yield (
+            CAUTION,
+            (
+                f"{1 - worst['sensitivity']['value']:.0%} of the patients whose outcome was “{worst['category']}” were "
+                "given a milder category, so a milder category does not rule it out. To catch more, at the cost of more "
+                "alerts, set the thresholds with `--thresholds sensitivity:0.9`."
+            ),
+        )
+
+
+def _size(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    size = evidence.get("sample_size")
+    if size and size["needed"] and size["patients"] < size["needed"]:
+        yield (
+            STOP if size["patients"] < size["needed"] / 2 else CAUTION,
+            (
+                f"The sample is too small: Riley's criteria ask for {size['needed']:,} patients for "
+                f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or use fewer features."
+            ),
+        )
+    if few := [f"“{c['category']}” ({c['patients']})" for c in evidence["categories"] if c["patients"] < FEW_PATIENTS]:
+        yield CAUTION, f"Fewer than {FEW_PATIENTS} patients had {_listed(few)}, so the figures there are imprecise."
+
+
+def _rivals(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    cost = evidence["multinomial"]["difference"]["skill"]
+    if _below(cost, 0) and cost["value"] < -SKILL_COST:
+        rival, lesson = (
+            ("refitted on these patients", "The model may not suit this site.")
+            if "drift" in evidence
+            else ("on the same folds", "One score, or this encoder, may be the wrong shape for these outcomes.")
+        )
+        yield CAUTION, f"Multinomial regression {rival} has {-cost['value']:.1f} points more skill. {lesson}"
+    if existing := evidence.get("existing_score"):
+        if _below(existing["orc"]["difference"], 0):
+            yield STOP, f"The existing score {existing['column']} ranks these patients better than this model does."
+        if _below(existing["orc"]["theirs"], 0.5):
+            yield (
+                CAUTION,
+                (
+                    f"{existing['column']} ranks patients backwards, so the comparison with it is unfair. "
+                    "Check its direction: `--lower-is-worse` turns it round."
+                ),
+            )
+
+
+def _subgroups(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    least = evidence["overall"]["orc"]["value"] - ORC_LOSS
+    for column, split in evidence["subgroups"].items():
+        named = [group for group in split["groups"] if group["name"] is not None]
+        if weak := [f"“{group['name']}”" for group in named if _below(group["overall"]["orc"], least)]:
+            yield CAUTION, f"The score ranks patients less well where {column} is {_listed(weak)}."
+        if off := [
+            f"“{group['name']}”"
+            for group in named
+            if any(_below(b["gap"], -SUBGROUP_GAP) or _above(b["gap"], SUBGROUP_GAP) for b in group["boundaries"])
+        ]:
+            yield CAUTION, f"The risks are off by more than 5 percentage points where {column} is {_listed(off)}."
+
+
+def _drift(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    if moved := [entry["feature"] for entry in evidence.get("drift", []) if has_drifted(entry)]:
+        yield CAUTION, f"These patients differ from those of training in {_listed(moved)}. Check units and coding."
+
+
+def _card(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    if lacking := [words for field, words in NEEDED_ON_CARD.items() if not getattr(sidecar.card, field)]:
+        yield CAUTION, f"The model card lacks the {_listed(lacking)}. The author states them in the config's `[card]`."
+
+
+def _below(figure: Interval, bound: float) -> bool:
+    return figure["high"] is not None and figure["high"] < bound
+
+
+def _above(figure: Interval, bound: float) -> bool:
+    return figure["low"] is not None and figure["low"] > bound
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > NAMES_SHOWN:
+        names = [*names[: NAMES_SHOWN - 1], f"{len(names) - NAMES_SHOWN + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,39 @@
+"""`report.html`: one file that works offline and prints well, made from a model and its evidence alone."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from sevscore import Scorer
+from sevscore.folder import DEMO_NOTICE
+from sevscore_training.evidence.concerns import has_drifted, or_worse
+from sevscore_training.evidence.performance import Data
+from sevscore_training.report import formats
+from sevscore_training.report.figures import draw
+
+
+def render(scorer: Scorer, evaluation: Data | None = None) -> str:
+    """The report on the sidecar's own metrics, or on an evaluation on new patients."""
+    sidecar = scorer.sidecar
+    evidence = evaluation or sidecar.metrics
+    return fill(
+        "report.html",
+        model=scorer.id,
+        sidecar=sidecar,
+        features={feature.name: feature for feature in sidecar.features},
+        evidence=evidence,
+        external=evaluation is not None,
+        figures=draw(evidence, sidecar),
+        demo_notice=DEMO_NOTICE,
+        has_drifted=has_drifted,
+        or_worse=lambda category: or_worse(category, sidecar.categories),
+    )
+
+
+def fill(template: str, **content: Any) -> Markup:
+    templates = Environment(
+        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(formats.FILTERS)
+    return Markup(templates.get_template(template).render(content))
