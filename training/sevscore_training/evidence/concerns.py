@@ -53,8 +53,8 @@ def _data(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
         yield (
             STOP,
             (
-                f"The outcome seems to be given away by {_listed(cohort['leaking'])}. Unless that is known at the moment "
-                "of scoring, every figure here is too good: train again without it."
+                f"The outcome seems to be given away by {_listed(cohort['leaking'])}. Unless that is known at the "
+                "moment of scoring, every figure here is too good: train again without it."
             ),
         )
     left_out = sum(cohort["left_out"].values())
@@ -127,8 +127,8 @@ def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
             CAUTION,
             (
                 f"{1 - worst['sensitivity']['value']:.0%} of the patients whose outcome was “{worst['category']}” were "
-                "given a milder category, so a milder category does not rule it out. To catch more, at the cost of more "
-                "alerts, set the thresholds with `--thresholds sensitivity:0.9`."
+                "given a milder category, so a milder category does not rule it out. To catch more, at the cost of "
+                "more alerts, set the thresholds with `--thresholds sensitivity:0.9`."
             ),
         )
 
@@ -140,7 +140,7 @@ def _size(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
             STOP if size["patients"] < size["needed"] / 2 else CAUTION,
             (
                 f"The sample is too small: Riley's criteria ask for {size['needed']:,} patients for "
-                f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or use fewer features."
+                f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or drop features."
             ),
         )
     if few := [f"“{c['category']}” ({c['patients']})" for c in evidence["categories"] if c["patients"] < FEW_PATIENTS]:

@@ -3,36 +3,17 @@
 import warnings
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Feature
 from sevscore_training.cohort import Cohort, HeldOut
 from sevscore_training.evidence import metrics
+from sevscore_training.evidence.design import Design, width
 from sevscore_training.evidence.performance import Data, Predictions
 
 MOST_CELLS = 20_000_000
 """Of one design matrix. Past it, the regression learns from a sample of the rows, and the report says so."""
-
-
-class Design:
-    """Standardised numbers with the mean for a missing one, and indicators of levels and of missing values."""
-
-    def __init__(self, features: list[Feature], training: Floats) -> None:
-        self._numbers = [column for column, feature in enumerate(features) if not feature.levels]
-        self._gaps = [column for column, feature in enumerate(features) if feature.missing_share]
-        self._columns = np.repeat(np.arange(len(features)), [len(feature.levels) for feature in features])
-        self._levels = np.array([level for feature in features for level in range(len(feature.levels))])
-        numbers = np.ma.masked_invalid(training[:, self._numbers])
-        self._centre, spread = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
-        self._spread = np.where(spread > 0, spread, np.inf)
-
-    def __call__(self, values: Floats) -> NDArray[np.float32]:
-        numbers = np.nan_to_num((values[:, self._numbers] - self._centre) / self._spread)
-        parts = numbers, values[:, self._columns] == self._levels, np.isnan(values[:, self._gaps])
-        return np.hstack(parts, dtype=np.float32)
 
 
 def compare(cohort: Cohort, held_out: HeldOut, judged: Predictions, random: np.random.Generator) -> Data:
@@ -55,8 +36,7 @@ def compare(cohort: Cohort, held_out: HeldOut, judged: Predictions, random: np.r
 
 def predict(cohort: Cohort, held_out: HeldOut, random: np.random.Generator) -> tuple[Floats, int | None]:
     """The regression's probabilities for the held-out rows, and the size of its sample if it needed one."""
-    width = sum(max(len(feature.levels), 1) + (feature.missing_share > 0) for feature in cohort.features)
-    most_rows, sampled_to = MOST_CELLS // width, None
+    most_rows, sampled_to = MOST_CELLS // width(cohort.features), None
     probabilities = np.zeros(held_out.probabilities.shape)
     for fold in np.unique(held_out.folds):
         tested = np.flatnonzero(held_out.folds == fold)

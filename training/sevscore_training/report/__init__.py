@@ -1,9 +1,6 @@
 """`report.html`: one file that works offline and prints well, made from a model and its evidence alone."""
 
-from typing import Any
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from sevscore import Scorer
 from sevscore.folder import DEMO_NOTICE
@@ -17,8 +14,11 @@ def render(scorer: Scorer, evaluation: Data | None = None) -> str:
     """The report on the sidecar's own metrics, or on an evaluation on new patients."""
     sidecar = scorer.sidecar
     evidence = evaluation or sidecar.metrics
-    return fill(
-        "report.html",
+    templates = Environment(
+        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(formats.FILTERS)
+    return templates.get_template("report.html").render(
         model=scorer.id,
         sidecar=sidecar,
         features={feature.name: feature for feature in sidecar.features},
@@ -29,11 +29,3 @@ def render(scorer: Scorer, evaluation: Data | None = None) -> str:
         has_drifted=has_drifted,
         or_worse=lambda category: or_worse(category, sidecar.categories),
     )
-
-
-def fill(template: str, **content: Any) -> Markup:
-    templates = Environment(
-        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters.update(formats.FILTERS)
-    return Markup(templates.get_template(template).render(content))
