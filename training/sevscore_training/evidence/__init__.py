@@ -3,7 +3,6 @@
 import numpy as np
 
 from sevscore import Scorer
-from sevscore.arrays import Floats
 from sevscore.assessment import categorise, rounded
 from sevscore.errors import InputError
 from sevscore_training.cohort import Cohort, HeldOut
@@ -24,8 +23,8 @@ def gather(cohort: Cohort, held_out: HeldOut, scorer: Scorer, seed: int) -> Data
     return evidence | {"concerns": concerns(evidence, scorer.sidecar)}
 
 
-def evaluate(cohort: Cohort, scorer: Scorer, existing: tuple[str, Floats] | None = None) -> Data:
-    """The validation of a frozen model on new patients. `existing` is a column and its scores; higher is worse."""
+def evaluate(cohort: Cohort, scorer: Scorer, compare: str | None = None, lower_is_worse: bool = False) -> Data:
+    """The validation of a frozen model on new patients. `compare` names the cohort's existing score."""
     if count_patients(cohort.patients) < SMALLEST_GROUP or np.ptp(cohort.outcomes) == 0:
         raise InputError(
             f"A validation needs at least {SMALLEST_GROUP} patients that the model can score, with at least two "
@@ -45,12 +44,12 @@ def evaluate(cohort: Cohort, scorer: Scorer, existing: tuple[str, Floats] | None
     evidence = {"model": scorer.id, **_measure(cohort, held_out, scorer, random)}
     evidence["at_training"] = sidecar.metrics.get("overall", {})
     evidence["drift"] = population.drift(sidecar, cohort)
-    if existing:
-        column, theirs = existing
+    if cohort.existing_score is not None:
+        theirs = -cohort.existing_score if lower_is_worse else cohort.existing_score
         if np.isnan(theirs).all():
-            raise InputError(f"The column {column} has no value for any of these patients. Compare with another.")
+            raise InputError(f"The column {compare} has no value for any of these patients. Compare with another.")
         compared = comparisons.existing_score(_judged(cohort, held_out), theirs, cohort.categories)
-        evidence["existing_score"] = {"column": column, **compared}
+        evidence["existing_score"] = {"column": compare, "lower_is_worse": lower_is_worse, **compared}
     return evidence | {"concerns": concerns(evidence, sidecar)}
 
 

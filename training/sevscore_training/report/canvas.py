@@ -40,13 +40,13 @@ class Panels:
     """Small plots that share their axes' labels. They also share one figure: making its ticks is most of the cost."""
 
     def __init__(self, x_label: str, y_label: str) -> None:
-        self._figure = Figure((3.0, 2.4))
-        self.axes: Axes = self._figure.add_axes((0.19, 0.18, 0.76, 0.78))
+        self._figure = Figure((3.3, 2.5))
+        self.axes: Axes = self._figure.add_axes((0.17, 0.17, 0.78, 0.79))
         self.axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
         self.axes.set(xlabel=x_label, ylabel=y_label)
         # Fixed places spare matplotlib from measuring every tick's label.
         self.axes.xaxis.set_label_coords(0.5, -0.14)
-        self.axes.yaxis.set_label_coords(-0.18, 0.5)
+        self.axes.yaxis.set_label_coords(-0.16, 0.5)
 
     def take(self, x_limits: tuple[float, float], y_limits: tuple[float, float]) -> Markup:
         """What was drawn since the last panel."""

@@ -5,12 +5,18 @@ import re
 from markupsafe import Markup, escape
 
 from sevscore.sidecar import Value
+from sevscore_training.evidence.intervals import Interval
 
 UNDEFINED = "n/a"
 
 
 def figure(value: float | None, style: str = ".2f") -> str:
     return UNDEFINED if value is None else format(value, re.sub(r"^(\+?)", r"\1z", style)).replace("-", "−")
+
+
+def interval(found: Interval, style: str = ".3f") -> str:
+    ends = "" if found["low"] is None else f" ({figure(found['low'], style)} to {figure(found['high'], style)})"
+    return figure(found["value"], style) + ends
 
 
 def count(value: int | None) -> str:
@@ -33,7 +39,15 @@ def measurement(value: Value) -> str:
 
 def with_code(text: str) -> Markup:
     """Set what stands between backticks as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    """Markdown that also reads well in a terminal."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    rule = ["-" * width for width in widths]
+    padded = (map(str.ljust, cells, widths) for cells in (headings, rule, *rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
 FILTERS = {"figure": figure, "count": count, "share": share, "measurement": measurement, "with_code": with_code}
