@@ -1,0 +1,101 @@
+"""uvicorn's HTTP connection, with the limits on slow clients that it lacks."""
+
+import asyncio
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from sevscore.service.logs import log
+from sevscore.service.metrics import FAILURES
+from sevscore.service.replies import Failure, problem
+from sevscore.service.settings import Settings
+
+SLOWEST_BYTES_A_SECOND = 100_000
+LARGEST_HEAD = 64 * 1024
+# Longer than a proxy keeps an idle connection (60 s in nginx), so that it is never we who close one in its use.
+IDLE_SECONDS = 75
+
+
+class Connection(HttpToolsProtocol):
+    """Checks itself once a second, which costs less than a timer for each request."""
+
+    def __init__(self, settings: Settings, **uvicorn: Any) -> None:
+        super().__init__(**uvicorn)
+        self.app_state["server"] = self.server_state
+        self._settings = settings
+        self._receiving = self._in_head = True
+        self._received = self._seconds_receiving = self._seconds_idle = self._seconds_sending = self._most_unsent = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch = self.loop.call_later(1, self._check)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watch.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        super().data_received(data)
+        if self._in_head and self._received > LARGEST_HEAD:
+            self._turn_away(Failure(431, "head_too_large", f"The headers are over {LARGEST_HEAD // 1024} kB."))
+
+    def on_message_begin(self) -> None:
+        self._receiving = self._in_head = True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._in_head = False
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._receiving = False
+        self._received = self._seconds_receiving = self._seconds_idle = 0
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def send_400_response(self, msg: str) -> None:
+        self._turn_away(Failure(400, "invalid_http", "The request is not valid HTTP/1.1."))
+
+    def _check(self) -> None:
+        self._watch = self.loop.call_later(1, self._check)
+        settings = self._settings
+        if unsent := self.transport.get_write_buffer_size():
+            self._seconds_sending += 1
+            self._most_unsent = max(self._most_unsent, unsent)
+            if self._seconds_sending > settings.client_timeout + (self._most_unsent - unsent) / SLOWEST_BYTES_A_SECOND:
+                _note("slow_reader")
+                self.transport.abort()
+            return
+        self._seconds_sending = self._most_unsent = 0
+        if self._receiving and not self.pipeline:
+            self._seconds_receiving += 1
+            earned = min(self._received, settings.max_body) / SLOWEST_BYTES_A_SECOND
+            if self._seconds_receiving > settings.client_timeout + earned:
+                detail = f"The request did not arrive within {settings.client_timeout} s. See --client-timeout."
+                self._turn_away(Failure(408, "slow_client", detail))
+        elif self.cycle.response_complete:
+            self._seconds_idle += 1
+            if self._seconds_idle > IDLE_SECONDS:
+                self.transport.close()
+
+    def _turn_away(self, failure: Failure) -> None:
+        if self.transport.is_closing():
+            return
+        # Browsers open connections that they never use, and a request refused early has had its answer.
+        if self._received and (self._in_head or not (self.cycle and self.cycle.response_started)):
+            _note(failure.code)
+            reply = problem(failure)
+            head = f"content-type: {reply.media_type}\r\ncontent-length: {len(reply.body)}\r\nconnection: close\r\n\r\n"
+            self.transport.write(STATUS_LINE[failure.status] + head.encode() + reply.body)
+        self.transport.close()
+
+
+def _note(cause: str) -> None:
+    FAILURES.labels(cause).inc()
+    log("connection closed", cause=cause)

@@ -1,0 +1,74 @@
+"""Parsing JSON so that a repeated key is seen, and not silently overwritten."""
+
+import asyncio
+import json
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import jiter
+from pydantic import ValidationError
+
+from sevscore.errors import Finding
+from sevscore.patients import NAME_LENGTH_SHOWN, UNKNOWN_NAMES_SHOWN
+from sevscore.service.replies import Failure
+
+# jiter holds the interpreter until it is done, which at this size takes a few milliseconds.
+LARGEST_IN_ONE_GO = 512 * 1024
+
+
+class Repeating(dict[str, Any]):
+    """A JSON object that gave some key more than once."""
+
+    errors: list[Finding]
+
+
+async def parse(body: bytes) -> tuple[Any, list[Repeating]]:
+    """The document, and those of its objects that repeat a key. NaN and Infinity pass, to be refused by name."""
+    if len(body) <= LARGEST_IN_ONE_GO:
+        with suppress(ValueError):
+            return jiter.from_json(body, catch_duplicate_keys=True, cache_mode="keys"), []
+    return await asyncio.to_thread(_parse_by_object, body)
+
+
+def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
+    repeating: list[Repeating] = []
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(built := dict(pairs)) == len(pairs):
+            return built
+        names = [_shown(name) for name, count in Counter(name for name, _ in pairs).items() if count > 1]
+        repeating.append(marked := Repeating(built))
+        marked.errors = [
+            {"feature": name, "code": "repeated", "message": f"{name} is given more than once. Give it once."}
+            for name in names[:UNKNOWN_NAMES_SHOWN]
+        ]
+        return marked
+
+    try:
+        return json.loads(body, object_pairs_hook=build), repeating
+    except json.JSONDecodeError as error:
+        cause = f"see line {error.lineno}, column {error.colno}"
+    except UnicodeError:
+        cause = "it is not in UTF-8"
+    except (ValueError, RecursionError):
+        cause = "a number is too long, or the nesting too deep"
+    raise Failure(400, "invalid_json", f"The body is not valid JSON: {cause}.")
+
+
+def shape_errors(error: ValidationError, expected: str) -> list[Finding]:
+    """pydantic's complaints, without the values that it would quote."""
+    errors: dict[str, Finding] = {}
+    for found in error.errors(include_url=False, include_input=False, include_context=False)[:UNKNOWN_NAMES_SHOWN]:
+        name = _shown(".".join(map(str, found["loc"])))
+        code, text = {
+            "missing": ("required", "is missing"),
+            "extra_forbidden": ("unknown_field", "is no field here"),
+        }.get(found["type"], ("wrong_type", "is of the wrong type or size"))
+        errors[name] = {"feature": name, "code": code, "message": f"{name or 'The value'} {text}."}
+    errors[name]["message"] += f" Send {expected}."
+    return [*errors.values()]
+
+
+def _shown(name: str) -> str:
+    return name[:NAME_LENGTH_SHOWN].encode(errors="replace").decode()

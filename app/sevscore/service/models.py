@@ -1,0 +1,153 @@
+"""The models that are served, kept in step with their folders."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import Any
+from weakref import ref
+
+from sevscore.assessment import Answer
+from sevscore.errors import InputError, ModelError, Refused
+from sevscore.folder import DEMO_NOTICE, ONNX, SIDECAR
+from sevscore.scorer import Scorer
+from sevscore.service.logs import log
+from sevscore.service.metrics import Tally
+from sevscore.service.replies import Failure
+
+# A folder is often replaced by removing it and copying the new one.
+SECONDS_BEFORE_WITHDRAWAL = 10
+
+
+@dataclass(slots=True)
+class _Group:
+    patients: list[Mapping[str, Any]] = field(default_factory=list)
+    results: list[Answer | Refused] | None = None
+
+
+class Model(Scorer):
+    """A scorer in service."""
+
+    _gathering: _Group | None = None
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self)
+
+    async def score_together(self, features: Mapping[str, Any]) -> Answer | Refused:
+        """Score a patient in one run of the model with all others who came in this turn of the event loop."""
+        group = self._gathering = self._gathering or _Group()
+        place = len(group.patients)
+        group.patients.append(features)
+        await asyncio.sleep(0)
+        if group.results is None:
+            self._gathering = None
+            group.results = self.score_many(group.patients)
+        return group.results[place]
+
+
+class Registry:
+    def __init__(self, root: Path, default: str | None) -> None:
+        self._root = root if root.name.strip(".") else root.resolve()
+        self._single = _holds_model(root)
+        self._stamps: dict[str, object] = {}
+        self._last_seen: dict[str, float] = {}
+        self.models: dict[str, Model] = {}
+        self.failures: dict[str, str] = {}
+        """Why a folder's present content is not served."""
+        self._tallies: dict[Tally, ref[Model]] = {}
+        self.refresh(quietly=True)
+        self.default = default or (next(iter(self.models)) if len(self.models) == 1 else None)
+
+    def check(self) -> None:
+        """Raise unless there are models, and all is well with them."""
+        if self.failures:
+            raise ModelError(next(iter(self.failures.values())))
+        if not self.models:
+            cause = "holds no model" if self._root.is_dir() else "is no folder"
+            raise ModelError(f"{self._root} {cause}. Give a folder that `sevscore train` wrote, or a folder of those.")
+        if self.default and self.default not in self.models:
+            raise InputError(f"--default {self.default} is none of the models: {', '.join(self.models)}.")
+
+    @property
+    def ready(self) -> bool:
+        return self.default in self.models if self.default else bool(self.models)
+
+    def get(self, name: str | None) -> Model:
+        if model := self.models.get(name or self.default or ""):
+            return model
+        if name:
+            raise Failure(404, "unknown_model", f"No model has that name. Loaded: {', '.join(self.models)}.")
+        if self.default:
+            raise Failure(503, "no_model", f"The default model, {self.default}, is gone from its folder.")
+        raise Failure(
+            404,
+            "no_default_model",
+            f"There is no default model. Name one in the path, as in /models/NAME/score: {', '.join(self.models)}.",
+        )
+
+    def refresh(self, quietly: bool = False) -> None:
+        """Load what has changed. It polls, because bind mounts and network volumes send no file events."""
+        models, failures, now = dict(self.models), dict(self.failures), monotonic()
+        for folder in self._folders():
+            name, stamp = folder.name, _stamp(folder)
+            self._last_seen[name] = now
+            if self._stamps.get(name) == stamp:
+                continue
+            self._stamps[name] = stamp
+            try:
+                model = Model.load(folder)
+            except ModelError as error:
+                failures[name] = str(error)
+                if not quietly:
+                    log("model not loaded", logging.ERROR, model=name, reason=str(error), still_serving=name in models)
+                continue
+            failures.pop(name, None)
+            if name not in models or models[name].version != model.version:
+                models[name] = model
+                self._tallies[model.tally] = ref(model)
+                if not quietly:
+                    announce(model)
+        for name in [name for name, seen in self._last_seen.items() if now - seen > SECONDS_BEFORE_WITHDRAWAL]:
+            del self._last_seen[name], self._stamps[name]
+            failures.pop(name, None)
+            if models.pop(name, None):
+                log("model withdrawn", logging.WARNING, model=name)
+        # Replaced whole: this runs in a thread, beside requests that read them.
+        self.models, self.failures = dict(sorted(models.items())), failures
+
+    def publish(self) -> None:
+        """Bring the metrics up to date, also for a replaced model that some request is still using."""
+        for tally, model in list(self._tallies.items()):
+            if model() is None:
+                del self._tallies[tally]
+            tally.publish()
+
+    def _folders(self) -> list[Path]:
+        if self._single:
+            return [self._root] if _holds_model(self._root) else []
+        with suppress(OSError):
+            return [path for path in self._root.iterdir() if not path.name.startswith(".") and _holds_model(path)]
+        return []
+
+
+def announce(model: Scorer) -> None:
+    notice = {"notice": DEMO_NOTICE} if model.sidecar.card.demo else {}
+    log("model loaded", logging.WARNING if notice else logging.INFO, model=model.name, version=model.version, **notice)
+
+
+def _holds_model(folder: Path) -> bool:
+    return os.path.lexists(folder / SIDECAR) or os.path.lexists(folder / ONNX)
+
+
+def _stamp(folder: Path) -> object:
+    with suppress(OSError):
+        return [
+            (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, [folder / SIDECAR, folder / ONNX])
+        ]
+    return ()

@@ -1,0 +1,124 @@
+"""Table bodies of /score/batch."""
+
+import asyncio
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import orjson
+from pydantic import BaseModel, Field, ValidationError
+from typing_extensions import TypedDict
+
+from sevscore.assessment import ModelId
+from sevscore.errors import InputError
+from sevscore.scorer import Scorer
+from sevscore.service.audit import Entry
+from sevscore.service.calls import Call, matrix_entries
+from sevscore.service.documents import shape_errors
+from sevscore.service.models import Model
+from sevscore.service.replies import JSON, Failure, Reply
+from sevscore.service.settings import Settings
+from sevscore.sidecar import fold
+from sevscore.tables.reading import Decimal, Reading
+
+if TYPE_CHECKING:
+    from sevscore.tables.scoring import Scored
+
+CSV = "text/csv"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+# Windows calls a CSV file `vnd.ms-excel`.
+TABLE_TYPES = {CSV, XLSX, "text/tab-separated-values", "application/vnd.ms-excel", "application/gzip"}
+UNPACKED_PER_BYTE = 16
+ROWS_A_TURN = 1000
+
+# Two at a time bound the memory, and a ward's list need not wait for one large table.
+_threads = ThreadPoolExecutor(2)
+
+
+class TableOptions(BaseModel, extra="forbid"):
+    sort: bool = Field(False, description="For a table: put first the patients closest to a worse category.")
+    decimal: Decimal | None = Field(None, description="For a table: the decimal mark, if it is ambiguous.")
+    encoding: str | None = Field(None, description="For a table: its encoding, unless UTF-8, UTF-16 or Windows-1252.")
+    separator: str | None = Field(None, description="For a table: what separates its cells, one character or `tab`.")
+    sheet: str | None = Field(None, description="For a workbook: the sheet, by name or by number from 1.")
+
+
+class ScoredTable(TypedDict):
+    """The first column, `row`, is the row's number in the file that was sent."""
+
+    model: ModelId
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+def is_table(call: Call) -> bool:
+    return _media_type(call.header("content-type"))[0] in TABLE_TYPES
+
+
+async def score_table(call: Call, model: Model) -> Reply:
+    try:
+        options = TableOptions.model_validate(call.query)
+    except ValidationError as error:
+        errors = shape_errors(
+            error, "only sort (true or false), decimal (point or comma), separator, encoding or sheet"
+        )
+        raise Failure.of("invalid_query", errors) from None
+    wanted, body = _wanted(call.header("accept")), await call.body()
+    parts, reply = await asyncio.get_running_loop().run_in_executor(
+        _threads, _score, model, body, options, wanted, call.service.settings
+    )
+    for part in parts:
+        model.tally.add_matrix(part.assessed, part.verdict)
+    await call.record(model, _entries(model, parts))
+    reply.headers = [(b"x-model-version", model.version.encode())]
+    return reply
+
+
+def _score(
+    model: Scorer, body: bytes, options: TableOptions, wanted: str, settings: Settings
+) -> tuple[list["Scored"], Reply]:
+    from sevscore.tables.body import TooLarge, as_bytes, as_frame, score_body  # Polars takes 250 ms to import.
+
+    reading = Reading(**options.model_dump(exclude={"sort"}))
+    try:
+        most_bytes = UNPACKED_PER_BYTE * settings.max_body
+        parts = score_body(model, body, reading, most_rows=settings.max_batch, most_bytes=most_bytes)
+        frame = as_frame(parts, sort=options.sort, numbered=wanted == JSON)
+        if wanted == XLSX:
+            return parts, Reply(as_bytes(frame, "xlsx"), XLSX)
+        if wanted == CSV:
+            return parts, Reply(as_bytes(frame, "csv"), f"{CSV}; charset=utf-8")
+    except TooLarge as error:
+        raise Failure(413, "batch_too_large", str(error)) from None
+    except InputError as error:
+        raise Failure(422, "invalid_table", str(error)) from None
+    rows = b",".join(orjson.dumps(some.rows())[1:-1] for some in frame.iter_slices(ROWS_A_TURN))
+    head = orjson.dumps(model.id), orjson.dumps(frame.columns)
+    return parts, Reply(b'{"model":%b,"columns":%b,"rows":[%b]}' % (*head, rows))
+
+
+def _entries(model: Scorer, parts: list["Scored"]) -> Iterator[Entry]:
+    """A patient is known by the column `id`, or else by all the cells that are no features."""
+    for part in parts:
+        if column := next((name for name in part.passed.columns if fold(name) == "id"), None):
+            ids = part.passed[column].to_list()
+        else:
+            others = part.passed.to_dicts() or [{}] * len(part.values)
+            ids = [
+                orjson.dumps({"row": int(row), **cells}).decode() for row, cells in zip(part.rows, others, strict=True)
+            ]
+        yield from matrix_entries(model, ids, part.values)
+
+
+def _wanted(accept: str) -> str:
+    weights = dict(map(_media_type, accept.split(",")))
+    return max((CSV, XLSX, JSON), key=lambda kind: weights.get(kind, 0))
+
+
+def _media_type(text: str) -> tuple[str, float]:
+    """The type, and its weight in an Accept header."""
+    kind, _, parameters = text.lower().replace(" ", "").partition(";")
+    try:
+        return kind, float(parameters.partition("q=")[2])
+    except ValueError:
+        return kind, 1
