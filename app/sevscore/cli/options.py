@@ -5,14 +5,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sevscore.tables.reading import Reading, split_names
+from sevscore.tables.reading import AS_IT_COMES, Reading, split_names
+
+__all__ = ["AS_IT_COMES", "Names", "ReadingOptions", "TableFile", "listed"]
 
 TableFile = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 """A table's path; `-` is standard input."""
 ReadingOptions = Annotated[Reading, Parameter(name="*", group="Reading the table")]
 Names = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)]
 """Names or labels separated by commas. The option may be repeated; `listed` reads it."""
-AS_IT_COMES = Reading()
 
 
 def listed(option: list[str] | None) -> list[str] | None:

@@ -21,6 +21,9 @@ class Reading:
     """The columns' names, separated by commas, for a file without a header."""
 
 
+AS_IT_COMES = Reading()
+
+
 def split_names(text: str) -> list[str]:
     """Names separated by commas. One that holds a comma stands in double quotes."""
     rows = csv.reader(text.splitlines(), skipinitialspace=True)

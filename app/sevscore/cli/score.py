@@ -1,0 +1,94 @@
+"""`sevscore score`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sevscore.cli import SOME_REFUSED, notify
+from sevscore.cli.options import AS_IT_COMES, ReadingOptions, TableFile
+from sevscore.cli.progress import Advance, progress
+from sevscore.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sevscore.tables.scoring import TableScorer
+
+REFUSALS_SHOWN = 5
+
+
+def score(
+    model: Path,
+    file: TableFile,
+    /,
+    *,
+    out: TableFile | None = None,
+    sort: bool = False,
+    explain: bool = False,
+    reading: ReadingOptions = AS_IT_COMES,
+) -> int:
+    """Score a table of patients.
+
+    The exit status is 3 if some rows were refused; the column `error` says why.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    file
+        CSV, TSV, xlsx, Parquet or JSON Lines, packed with gzip or not; - is standard input.
+    out
+        A .csv, .tsv, .csv.gz, .xlsx or .parquet file. Without it, CSV goes to standard output.
+    sort
+        Put the patients closest to a worse category first.
+    explain
+        Add each feature's contribution to the score.
+    """
+    from sevscore import Scorer
+    from sevscore.folder import DEMO_NOTICE
+    from sevscore.tables.opening import STANDARD_INPUT, open_table
+    from sevscore.tables.scoring import TableScorer
+    from sevscore.tables.sorting import sort_frames
+    from sevscore.tables.writing import whole_file, writer_for
+
+    out = None if out == STANDARD_INPUT else out
+    write = writer_for(out)
+    if out and out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"--out is the input, {file}, whose features would be lost. Name another file.")
+    scorer, tally = Scorer.load(model), Tally()
+    if scorer.sidecar.card.demo:
+        notify(DEMO_NOTICE)
+    with (
+        whole_file(out) as target,
+        progress("Reading") as advance,
+        open_table(file, reading, [feature.name for feature in scorer.sidecar.features]) as table,
+    ):
+        scoring = TableScorer(scorer, table, reading.decimal, explain)
+        frames = tally.count(scoring, advance)
+        write(sort_frames(frames) if sort else frames, target)
+    for notice in scoring.binding.notices:
+        notify(notice)
+    for name, new in scoring.renamed.items():
+        notify(f"The input's column {name} is passed on as {new}.")
+    if not tally.refused:
+        return 0
+    for row, error in tally.first_refusals:
+        notify(f"{table.place(row)}: {error}")
+    notify(f"{tally.refused:,} of {tally.rows:,} rows were refused and have no score. The column `error` says why.")
+    return SOME_REFUSED
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.rows = self.refused = 0
+        self.first_refusals: list[tuple[int, str]] = []
+
+    def count(self, scoring: "TableScorer", advance: Advance) -> Iterator["pl.DataFrame"]:
+        for part in scoring.chunks():
+            errors = part.frame["error"]
+            refused = errors.is_not_null().arg_true()
+            self.rows, self.refused = self.rows + len(errors), self.refused + len(refused)
+            shown = refused.head(REFUSALS_SHOWN - len(self.first_refusals))
+            self.first_refusals += [(part.rows[position], errors[position]) for position in shown]
+            advance("Scoring", part.done)
+            yield part.frame

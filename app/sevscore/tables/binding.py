@@ -1,0 +1,69 @@
+"""From a table's columns to the matrix that a model takes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from sevscore.arrays import Floats
+from sevscore.errors import InputError
+from sevscore.rules import UNREADABLE
+from sevscore.sidecar import Feature
+from sevscore.tables.labels import TRUTH, key, label_keys, missing_keys, read_labels
+from sevscore.tables.numbers import Notation, find_notations, read_numbers
+from sevscore.tables.reading import Decimal
+from sevscore.tables.table import Chunk, Table, listing, near_miss
+
+
+class Binding:
+    """Which column holds each feature. Features are bound by name, never by position."""
+
+    def __init__(self, table: Table, features: Sequence[Feature], decimal: Decimal | None = None) -> None:
+        by_key = {key(column): column for column in table.columns}
+        self.features = features
+        self.columns = [by_key.get(key(feature.name)) for feature in features]
+        self.others = [column for column in table.columns if column not in self.columns]
+        bound = [*zip(features, self.columns, strict=True)]
+        absent = [feature for feature, column in bound if column is None]
+        self._check(table, absent)
+        self.notices = [*table.notices]
+        if absent:
+            names = listing([feature.name for feature in absent])
+            self.notices.append(f"There is no column for {names}: each counts as missing for every patient.")
+        numbers = [column for feature, column in bound if column and feature.kind == "number"]
+        self._notations = find_notations(table, numbers, decimal)
+
+    def matrix(self, chunk: Chunk) -> Floats:
+        """NaN for what is missing; `UNREADABLE` for a cell that is not of its feature's kind, and for a faulty row."""
+        values = np.full((len(self.features), len(chunk.cells)), np.nan)
+        for row, feature, column in zip(values, self.features, self.columns, strict=True):
+            if column is not None:
+                row[:] = _read(chunk.cells[column], feature, self._notations.get(column, {}))
+        values[:, [*chunk.faults]] = UNREADABLE
+        return np.ascontiguousarray(values.T)
+
+    def _check(self, table: Table, absent: list[Feature]) -> None:
+        if len(absent) == len(self.features):
+            names = listing([feature.name for feature in absent])
+            raise InputError(f"{table.name} has none of this model's features. Its header must name them: {names}.")
+        problems = []
+        for feature in absent:
+            if near := near_miss(feature.name, self.others):
+                unless = ", or else add an empty column of that name" if feature.missing_share else ""
+                problems.append(f"{feature.name} (if that is the column {near}, rename it{unless})")
+            elif not feature.missing_share:
+                problems.append(f"{feature.name} (the model cannot do without it: add it)")
+        if problems:
+            raise InputError(f"{table.name} has no column {'; '.join(problems)}.")
+
+
+def _read(cells: pl.Series, feature: Feature, notation: Notation) -> Floats:
+    if feature.kind == "number":
+        return read_numbers(cells, notation, feature.missing_codes)
+    return read_choices(cells, feature.levels, feature.missing_codes)
+
+
+def read_choices(cells: pl.Series, levels: Sequence[str], missing_codes: Sequence[str]) -> Floats:
+    """A column of these levels or, where there are none, of yes and no."""
+    declared = dict.fromkeys(map(key, missing_codes), np.nan)
+    return read_labels(cells, missing_keys(()) | (label_keys(levels) if levels else TRUTH) | declared)

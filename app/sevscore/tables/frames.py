@@ -1,0 +1,67 @@
+"""Scoring polars and pandas frames."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import polars as pl
+
+from sevscore.scorer import Scorer
+from sevscore.tables.labels import key
+from sevscore.tables.scoring import TableScorer
+from sevscore.tables.table import Chunk, Table, rows_per_chunk
+
+Frame = TypeVar("Frame")
+NAME = "The frame"
+
+
+def score_frame(scorer: Scorer, frame: Frame) -> Frame:
+    """The scored table, with a row for each of the frame's. Other columns, and a pandas index, stay as they are."""
+    if isinstance(frame, pl.DataFrame):
+        results, passed = _score(scorer, frame)
+        return cast(Frame, pl.DataFrame([*(frame[name].alias(new) for name, new in passed.items()), *results]))
+    if any(kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame" for kind in type(frame).__mro__):
+        return cast(Frame, _score_pandas(scorer, frame))
+    raise TypeError(f"score_table takes a polars or pandas DataFrame, not {type(frame).__name__}")
+
+
+def _score(scorer: Scorer, frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The result columns, and each other column's name in the scored table."""
+
+    def chunks() -> Iterator[Chunk]:
+        step = rows_per_chunk(frame.width)
+        for start in range(0, max(len(frame), 1), step):
+            part = frame.slice(start, step)
+            yield Chunk(part, np.arange(len(part)) + start + 1, 1)
+
+    scoring = TableScorer(scorer, Table(NAME, frame.columns, chunks))
+    parts = [scoring.score(chunk).frame for chunk in chunks()]
+    results = pl.concat(part[:, -len(scoring.results) :] for part in parts)
+    return results, {name: scoring.renamed.get(name, name) for name in scoring.binding.others}
+
+
+def _score_pandas(scorer: Scorer, frame: Any) -> Any:
+    import pandas as pd
+
+    names = [*map(str, frame.columns)]
+    Table(NAME, names, lambda: iter(()))  # Refuses two columns of one name, which polars could not hold.
+    features = {key(feature.name) for feature in scorer.sidecar.features}
+    # Only the features are converted, and by hand: polars would need pyarrow, and refuse a column of mixed types.
+    cells = pl.DataFrame(
+        _from_pandas(frame.iloc[:, position]).alias(name)
+        if key(name) in features
+        else pl.Series(name, dtype=pl.Null).extend_constant(None, len(frame))
+        for position, name in enumerate(names)
+    )
+    results, passed = _score(scorer, cells)
+    kept = frame.iloc[:, [names.index(name) for name in passed]]
+    kept = kept.rename(columns={name: new for name, new in passed.items() if name != new})
+    columns = {c.name: pd.array(c.to_numpy(), "string") if c.dtype == pl.String else c.to_numpy() for c in results}
+    return pd.concat([kept.reset_index(drop=True), pd.DataFrame(columns)], axis=1).set_axis(frame.index)
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """In pandas, NaN is how a value is missing."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    return pl.Series(column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String)

@@ -1,0 +1,151 @@
+"""From a table to the scored table, a chunk at a time."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sevscore.arrays import Flags, Floats, Integers
+from sevscore.assessment import Assessments
+from sevscore.explain import contributions, reference_score
+from sevscore.rules import Code, Verdict
+from sevscore.scorer import Scorer
+from sevscore.tables.binding import Binding
+from sevscore.tables.labels import key
+from sevscore.tables.numbers import AMBIGUITY, is_ambiguous
+from sevscore.tables.reading import Decimal
+from sevscore.tables.table import Chunk, Table
+
+MOST_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Scored:
+    passed: pl.DataFrame
+    """The input's columns that are not features, under the input's names."""
+    frame: pl.DataFrame
+    """The scored table."""
+    rows: Integers
+    """Each row's number in the input."""
+    done: float
+    values: Floats
+    assessed: Assessments
+    verdict: Verdict | None
+
+
+class TableScorer:
+    def __init__(self, scorer: Scorer, table: Table, decimal: Decimal | None = None, explain: bool = False) -> None:
+        self._scorer, self._table, self._explain = scorer, table, explain
+        self.binding = Binding(table, scorer.sidecar.features, decimal)
+        self._messages: dict[int, str] = {}
+        self.results = [
+            *("score", "category", "distance_to_threshold", "distance_to_worse", "percentile_in_category"),
+            *(f"p_{category}" for category in scorer.sidecar.categories),
+            *("warnings", "error"),
+        ]
+        if explain:
+            self.results += ["reference_score", *(f"contribution_{f.name}" for f in scorer.sidecar.features)]
+        self.renamed = make_room(self.binding.others, self.results)
+
+    def chunks(self) -> Iterator[Scored]:
+        """In order. Threads score while the next chunk is read, and only a few chunks are in memory at once."""
+        threads = min(os.cpu_count() or 1, MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            pending: deque[Future[Scored]] = deque()
+            for chunk in self._table.chunks():
+                pending.append(pool.submit(self.score, chunk))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def score(self, chunk: Chunk) -> Scored:
+        values = self.binding.matrix(chunk)
+        assessed, verdict = self._scorer.score_matrix(values)
+        results = [
+            pl.Series(assessed.score),
+            pl.Series(self._scorer.sidecar.categories).gather(assessed.category),
+            pl.Series(assessed.distance_to_threshold),
+            pl.Series(assessed.distance_to_worse, nan_to_null=True),
+            pl.Series(assessed.percentile_in_category),
+            *map(pl.Series, assessed.probabilities.T),
+        ]
+        warnings = errors = pl.Series(dtype=pl.String).extend_constant(None, len(values))
+        explained = self._contributions(values, verdict) if self._explain else []
+        if verdict:
+            warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None])
+        if verdict and verdict.refused.any():
+            errors = self._errors(chunk, verdict)
+            refused = pl.Series(verdict.refused)
+            results, explained = ([column.set(refused, None) for column in part] for part in (results, explained))
+        columns = zip(self.results, [*results, warnings, errors, *explained], strict=True)
+        passed = pl.DataFrame([chunk.cells[column] for column in self.binding.others])
+        frame = pl.DataFrame(
+            [_unpadded(column).alias(self.renamed.get(column.name, column.name)) for column in passed]
+            + [column.alias(name) for name, column in columns]
+        )
+        return Scored(passed, frame, chunk.rows, chunk.done, values, assessed, verdict)
+
+    def _contributions(self, values: Floats, verdict: Verdict | None) -> list[pl.Series]:
+        if verdict:
+            values = np.where(verdict.refused[:, None], self._scorer.typical, verdict.values)
+        reference = np.full(len(values), reference_score(self._scorer))
+        return [*map(pl.Series, [reference, *contributions(self._scorer, values).T])]
+
+    def _errors(self, chunk: Chunk, verdict: Verdict) -> pl.Series:
+        reasons = verdict.codes >= Code.REQUIRED
+        reasons[[*chunk.faults]] = False
+        errors = self._words(verdict.codes, reasons)
+        ambiguous = np.zeros(len(errors), bool)
+        for feature, column, codes in zip(self.binding.features, self.binding.columns, verdict.codes.T, strict=True):
+            unread = np.flatnonzero(codes == Code.WRONG_TYPE)
+            if column and feature.kind == "number" and len(unread):
+                ambiguous[unread] |= is_ambiguous(chunk.cells[column].gather(unread))
+        errors = (errors + f" {AMBIGUITY}").zip_with(pl.Series(ambiguous), errors)
+        faults = [f"Row {chunk.rows[position]} {fault}" for position, fault in chunk.faults.items()]
+        return errors.scatter([*chunk.faults], faults) if faults else errors
+
+    def _words(self, codes: NDArray[np.uint8], wanted: Flags) -> pl.Series:
+        """For each row, the rules' messages for its wanted codes; null where it has none."""
+        words = pl.Series(dtype=pl.String).extend_constant(None, len(codes))
+        rows, columns = np.nonzero(wanted)
+        if not len(rows):
+            return words
+        findings = pl.Series(columns * len(Code) + codes[rows, columns])
+        distinct = findings.unique()
+        messages = findings.replace_strict(distinct, [*map(self._message, distinct)], return_dtype=pl.String)
+        joined = (
+            pl.DataFrame({"row": pl.Series(rows).set_sorted(), "message": messages})
+            .group_by("row", maintain_order=True)
+            .agg("message")
+        )
+        return words.scatter(joined["row"], joined["message"].list.join(" "))
+
+    def _message(self, finding: int) -> str:
+        if finding not in self._messages:
+            column, code = divmod(finding, len(Code))
+            self._messages[finding] = self._scorer.rules.findings([0] * column + [code])[0]["message"]
+        return self._messages[finding]
+
+
+def make_room(columns: list[str], reserved: list[str]) -> dict[str, str]:
+    """New names for the input's columns that have a reserved one: `score` becomes `input_score`."""
+    clashes = set(map(key, reserved))
+    taken, renamed = clashes | set(map(key, columns)), {}
+    for column in columns:
+        if key(column) in clashes:
+            name = column
+            while key(name) in taken:
+                name = f"input_{name}"
+            taken.add(key(name))
+            renamed[column] = name
+    return renamed
+
+
+def _unpadded(column: pl.Series) -> pl.Series:
+    return column.str.strip_chars().replace("", None) if column.dtype == pl.String else column

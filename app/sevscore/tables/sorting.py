@@ -1,0 +1,51 @@
+"""Putting the patients who are closest to a worse category first."""
+
+from collections.abc import Iterable, Iterator
+from tempfile import TemporaryFile
+
+import numpy as np
+import polars as pl
+
+from sevscore.arrays import Floats
+
+ROWS_IN_MEMORY = 400_000
+_WORST = 1e9  # Beyond any distance; a float64 this large still tells apart scores that differ by 1e-6.
+
+
+def urgency(frame: pl.DataFrame) -> Floats:
+    """Lowest first: by distance to the worse threshold; then the worst category, by falling score; then the refused."""
+    return frame["distance_to_worse"].fill_null(_WORST - frame["score"]).fill_null(np.inf).to_numpy()
+
+
+def sort_frame(frame: pl.DataFrame) -> pl.DataFrame:
+    """Ties keep their order."""
+    return frame[np.argsort(urgency(frame), kind="stable")]
+
+
+def sort_frames(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """`sort_frame` for a table of any size: only a number for each row stays in memory, and the rest waits on disk."""
+    with TemporaryFile() as spill:
+
+        def store(frame: pl.DataFrame) -> tuple[int, int]:
+            start = spill.seek(0, 2)
+            return start, spill.write(frame.write_ipc(None, compression="lz4").getvalue())
+
+        def load(place: tuple[int, int]) -> pl.DataFrame:
+            spill.seek(place[0])
+            return pl.read_ipc(spill.read(place[1]))
+
+        keys, places = zip(*((urgency(frame).copy(), store(frame)) for frame in frames), strict=True)
+        order = np.argsort(np.concatenate(keys), kind="stable")
+        bucket_of = np.empty(len(order), np.int32)
+        buckets: list[list[tuple[int, int]]] = []
+        for start in range(0, max(len(order), 1), ROWS_IN_MEMORY):
+            bucket_of[order[start : start + ROWS_IN_MEMORY]] = len(buckets)
+            buckets.append([])
+        ends = np.cumsum([*map(len, keys)])
+        del keys, order
+        for place, own in zip(places, np.split(bucket_of, ends[:-1]), strict=True):
+            frame = load(place)
+            for number, bucket in enumerate(buckets):
+                bucket.append(store(frame.filter(own == number)))
+        for bucket in buckets:
+            yield sort_frame(pl.concat(map(load, bucket)))
