@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from sevscore.clinical.mapping import FhirMapping
 from sevscore.errors import InputError
@@ -97,7 +97,8 @@ class Config(Record, frozen=True):
 
 
 def _unknown_setting(keys: list[str]) -> str:
-    section = {1: Config, 2: Card, 3: FeatureConfig}.get(len(keys), FhirMapping)
+    sections: dict[int, type[BaseModel]] = {1: Config, 2: Card, 3: FeatureConfig}
+    section = sections.get(len(keys), FhirMapping)
     known = [field.alias or name for name, field in section.model_fields.items()]
     if keys[-1] in Config.model_fields:
         return "this setting belongs at the top of the file, above the first [table]"

@@ -28,7 +28,7 @@ def read_delimited(text: Text, reading: Reading, expected: Sequence[str]) -> Tab
     rows = _sample_rows(sample, separator, SAMPLE_ROWS)
     if len(sample) >= SAMPLE and len(rows) > 2:
         rows.pop()  # The sample may end inside it.
-    if not rows and sample or any(len(row) > 4 * MOST_COLUMNS for row in rows):
+    if (sample and not rows) or any(len(row) > 4 * MOST_COLUMNS for row in rows):
         raise TooLarge(f"{text.name} has over {MOST_COLUMNS:,} columns, or a cell of over {LONGEST_CELL:,} characters.")
     layout = lay_out(text.name, rows, expected, reading.names)
     return Table(

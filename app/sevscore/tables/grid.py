@@ -88,9 +88,9 @@ def lay_out(name: str, rows: Sequence[Row], expected: Iterable[str], names: str 
     if names is None:
         index, found = find_header(rows, expected)
         top, header = index + 1, [cell.strip() for cell in rows[index]]
-        if not found and np.isfinite(read_numbers(pl.Series(header, dtype=pl.String))).sum() * 3 >= filled(header):
+        if not found and _looks_like_a_patient(header):
             raise InputError(
-                f"{name} seems to have no header: row {top} holds numbers. "
+                f"{name} seems to have no header: row {top} does not hold names. "
                 f"Add a row of names, or name its {len(header)} columns with --names A,B,C."
             )
     else:
@@ -103,6 +103,12 @@ def lay_out(name: str, rows: Sequence[Row], expected: Iterable[str], names: str 
     columns = {position: header[position] or f"column {position + 1}" for position in used}
     unnamed = frozenset(columns[position] for position in used if not header[position])
     return Layout(top, len(header), columns, unnamed, notices)
+
+
+def _looks_like_a_patient(row: Row) -> bool:
+    cells = [cell for cell in row if cell]
+    numbers = np.isfinite(read_numbers(pl.Series(cells, dtype=pl.String)))
+    return len(set(cells)) < len(cells) or bool(numbers.sum() * 3 >= len(cells))
 
 
 def _fit(name: str, header: Row, body: list[Row]) -> tuple[Row, list[str]]:

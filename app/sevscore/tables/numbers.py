@@ -5,7 +5,7 @@ user does; if nothing does, the cell is unreadable.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
@@ -26,15 +26,20 @@ AMBIGUITY = "Nothing shows if its point or comma is a decimal mark: give --decim
 _OTHER = {".": ",", ",": "."}
 _LEAD = r"^\s*[+\-−]?[1-9][0-9]{0,2}"
 _AMBIGUOUS = {mark: rf"{_LEAD}[{mark}][0-9]{{3}}\s*$" for mark in _OTHER}
-_SHOWS: dict[tuple[str, Role], str] = {}
-for _mark, _other in _OTHER.items():
-    _SHOWS[_mark, "grouping"] = (
-        rf"{_LEAD}[{_mark}][0-9]{{3}}(([{_mark}][0-9]{{3}})+|([{_mark}][0-9]{{3}})*[{_other}][0-9]+)\s*$"
-    )
-    _SHOWS[_mark, "decimal"] = (
-        rf"^\s*[+\-−]?([0-9]+([{_other}\s'’][0-9]{{3}})*[{_mark}]([0-9]{{1,2}}|[0-9]{{4,}})"
-        rf"|(0?|[0-9]{{4,}}|[0-9]+([{_other}\s'’][0-9]{{3}})+)[{_mark}][0-9]+)\s*$"
-    )
+
+
+def _proof(mark: str, role: Role) -> str:
+    """The pattern of the numbers in which this mark can have no other role."""
+    other = _OTHER[mark]
+    own_group, other_group = f"[{mark}][0-9]{{3}}", rf"[{other}\s'’][0-9]{{3}}"
+    if role == "grouping":
+        return rf"{_LEAD}(({own_group}){{2,}}|({own_group})+[{other}][0-9]+)\s*$"
+    not_three_decimals = f"[0-9]+[{mark}]([0-9]{{1,2}}|[0-9]{{4,}})"
+    no_first_group = f"(0?|[0-9]{{4,}}|[0-9]+({other_group})+)[{mark}][0-9]+"
+    return rf"^\s*[+\-−]?({not_three_decimals}|{no_first_group})\s*$"
+
+
+_PROOFS: dict[tuple[str, Role], str] = {(mark, role): _proof(mark, role) for mark in _OTHER for role in get_args(Role)}
 
 
 def holds_commas(text: str, only_in_quotes: bool) -> bool:
@@ -45,10 +50,11 @@ def holds_commas(text: str, only_in_quotes: bool) -> bool:
 
 def find_notations(table: Table, columns: Sequence[str], decimal: Decimal | None) -> dict[str, Notation]:
     """Each of these number columns' notation. It may take a pass over the whole table."""
+    certain = PLAIN if table.points_are_decimal else {}
     if decimal == "point":
-        return dict.fromkeys(columns, {".": "decimal", ",": "grouping"})
+        return {column: {".": "decimal", ",": "grouping"} for column in columns}
     if decimal == "comma":
-        return dict.fromkeys(columns, {",": "decimal", ".": "decimal" if table.points_are_decimal else "grouping"})
+        return {column: {",": "decimal", ".": "grouping", **certain} for column in columns}
     if not (table.may_hold_commas and columns):
         return dict.fromkeys(columns, PLAIN)
     shown: dict[str, set[tuple[str, Role]]] = {column: set() for column in columns}
@@ -56,11 +62,11 @@ def find_notations(table: Table, columns: Sequence[str], decimal: Decimal | None
         open_questions = [
             (column, sign)
             for column in columns
-            for sign in _SHOWS
+            for sign in _PROOFS
             if sign not in shown[column] and chunk.cells[column].dtype == pl.String
         ]
         answers = chunk.cells.select(
-            pl.nth(chunk.cells.get_column_index(column)).str.contains(_SHOWS[sign]).any().alias(str(number))
+            pl.nth(chunk.cells.get_column_index(column)).str.contains(_PROOFS[sign]).any().alias(str(number))
             for number, (column, sign) in enumerate(open_questions)
         )
         for (column, sign), answer in zip(open_questions, answers, strict=True):
@@ -68,7 +74,6 @@ def find_notations(table: Table, columns: Sequence[str], decimal: Decimal | None
                 shown[column].add(sign)
     marks = {mark for signs in shown.values() for mark, role in signs if role == "decimal"}
     usual = marks or (set() if table.suggests_decimal_commas else {"."})
-    certain = PLAIN if table.points_are_decimal else {}
     return {column: {**_notation(signs, usual), **certain} for column, signs in shown.items()}
 
 
@@ -120,7 +125,7 @@ def _read_spelt(text: pl.Series, notation: Notation, missing_codes: Iterable[str
         plain = (
             pl.when(bare.str.contains(_AMBIGUOUS[mark]))
             .then(settled)
-            .when(bare.str.contains(_SHOWS[mark, "grouping"]))
+            .when(bare.str.contains(_PROOFS[mark, "grouping"]))
             .then(by_role[mark, "grouping"])
             .otherwise(plain)
         )

@@ -76,8 +76,8 @@ def read_table(name: str, file: IO[bytes], reading: Reading, expected: Sequence[
         if _starts(file, start):
             raise InputError(f"{name} is {what}. Save the table as CSV, xlsx or Parquet.")
     text = Text(name, file, reading.encoding)
-    start = "".join(next(text.blocks(100), "")[:200].split())
-    if start.startswith(('{"', "{}", "[{")):
+    opening = "".join(next(text.blocks(100), "")[:200].split())
+    if opening.startswith(('{"', "{}", "[{")):
         return read_json_lines(text)
     return read_delimited(text, reading, expected)
 

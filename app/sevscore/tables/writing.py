@@ -86,7 +86,7 @@ def _for_sheet(column: pl.Series) -> pl.Series:
 
 def write_parquet(frames: Frames, file: IO[bytes]) -> None:
     with TemporaryDirectory() as folder:
-        parts = []
+        parts: list[Path] = []
         for frame in frames:
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4", statistics=False)

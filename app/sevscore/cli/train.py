@@ -1,0 +1,139 @@
+"""`sevscore train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from sevscore.cli import need_training_extra, notify
+from sevscore.cli.inspect import show
+from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
+from sevscore.cli.progress import progress
+from sevscore.errors import InputError
+
+
+def train(
+    file: TableFile,
+    /,
+    *,
+    outcome: str | None = None,
+    order: Names = None,
+    out: Path | None = None,
+    id: str | None = None,
+    ignore: Names = None,
+    features: Names = None,
+    exclude: Names = None,
+    missing: Names = None,
+    subgroups: Names = None,
+    encoder: Literal["auto", "linear", "additive", "network"] | None = None,
+    thresholds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    seed: int | None = None,
+    config: Path | None = None,
+    write_config: Path | None = None,
+    replace: bool = False,
+    reading: ReadingOptions = AS_IT_COMES,
+) -> None:
+    """Train, validate and export a model from a table.
+
+    A list is separated by commas; an item that holds a comma stands in double quotes.
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, xlsx, Parquet or JSON Lines, packed with gzip or not; - is standard input.
+    outcome
+        The column that holds the outcome.
+    order
+        The outcome's labels, from least to most severe.
+    out
+        The model folder to write.
+    id
+        The column that names the patient. A patient's rows stay together in validation.
+    ignore
+        Columns that are no features, such as those not yet known when a patient is scored.
+    features
+        The only columns that are features.
+    exclude
+        Outcome labels whose rows are left out.
+    missing
+        What else means a missing value, in every column.
+    subgroups
+        Columns by which the report compares groups, such as site or sex.
+    encoder
+        How features become the score. The default, auto, chooses by cross-validation.
+    thresholds
+        auto (the default), most-likely, prevalence, sensitivity:0.9, or your own cut-offs.
+    seed
+        The same seed and table give the same model. The default is 0.
+    config
+        A TOML file with these settings, each feature's details and the model card. Options override it.
+    write_config
+        Write what was understood of the table as a config to edit. Without --out, stop there.
+    replace
+        Replace an existing model folder or written config.
+    """
+    need_training_extra()
+    from sevscore.tables.writing import whole_file
+    from sevscore_training.config import Config
+    from sevscore_training.intake import summary, survey
+    from sevscore_training.publish import check_destination
+    from sevscore_training.thresholds import parse_rule
+
+    lists = {"order": order, "ignore": ignore, "only": features, "exclude": exclude, "missing": missing}
+    settings = Config.load(
+        config,
+        **{name: listed(option) for name, option in (lists | {"subgroups": subgroups}).items()},
+        outcome=outcome,
+        id=id,
+        encoder=encoder,
+        thresholds=thresholds,
+        seed=seed,
+    )
+    _check_outputs(file, out, write_config, replace)
+    if out:
+        check_destination(out, replace)
+    if len(settings.order) > 1:
+        parse_rule(settings.thresholds, len(settings.order))
+
+    with progress("Reading"):
+        found = survey(file, settings, reading)
+    # A config is most wanted when the table cannot be trained on yet.
+    cohort = None if found.problems and not out else found.cohort()
+    if cohort:
+        summary.show(found, cohort)
+    if cohort and out:
+        from sevscore_training import pipeline
+
+        with progress("Training") as advance:
+            options = {name: getattr(settings, name) for name in ("encoder", "thresholds", "seed", "card")}
+            pipeline.train(cohort, out, **options, replace=replace, progress=advance)
+        _show_model(out)
+    if write_config:
+        from sevscore_training.intake.draft import draft_config
+
+        with whole_file(write_config) as target:
+            target.write(draft_config(found).encode())
+        for problem in found.problems:
+            notify(f"To settle: {problem}")
+        notify(f"Wrote {write_config}. Edit it, then train with --config {write_config}.")
+
+
+def _check_outputs(file: Path, out: Path | None, write_config: Path | None, replace: bool) -> None:
+    if not (out or write_config):
+        raise InputError("--out must name the model folder to write. To look at the table first, give --write-config.")
+    if out and file.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"--out {out} would replace the table {file}. Name another folder.")
+    if write_config and write_config.suffix.lower() != ".toml":
+        raise InputError("--write-config takes a file name that ends in .toml.")
+    if write_config and not write_config.parent.is_dir():
+        raise InputError(f"The folder {write_config.parent} does not exist. Create it first.")
+    if write_config and write_config.exists() and not replace:
+        raise InputError(f"{write_config} exists. Name another file, or give --replace.")
+
+
+def _show_model(folder: Path) -> None:
+    from sevscore import Scorer
+    from sevscore.folder import REPORT
+
+    show(Scorer.load(folder))
+    notify(f"Wrote {folder}. Read {folder / REPORT} before you use the model.")

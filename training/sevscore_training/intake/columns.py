@@ -1,0 +1,224 @@
+"""From one column of cells to a feature, or to the reason why it is none."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from sevscore.arrays import Flags, Floats, Integers
+from sevscore.sidecar import Distribution, Feature, Kind
+from sevscore.tables.binding import read_choices
+from sevscore.tables.labels import TRUTH, key
+from sevscore.tables.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
+from sevscore.tables.table import listing
+from sevscore_training.config import FeatureConfig
+from sevscore_training.intake import identifiers
+from sevscore_training.intake.sheet import Labels, Sheet, in_natural_order
+
+MOST_LEVELS = 500
+LARGEST_NUMBER = 1e100  # Its square must not overflow.
+
+_MEASURED = r"^\s*([<>≤≥]=?\s*[-+]?[\d.,]+|[-+$€£]?\s?[\d.,]+\s*(%|€|°\s?[CF]?|[\p{L}/]{2,8}| \p{L})?)\s*$"
+_CODE = r"^\s*[A-Z]{1,2}\d[\d.]*\s*$"
+
+
+@dataclass(frozen=True)
+class Column:
+    """What was understood of a column."""
+
+    name: str
+    role: str
+    """`feature`, `outcome`, `id`, `left out` or `unreadable`."""
+    remark: str = ""
+    feature: Feature | None = None
+    values: Floats = field(default_factory=lambda: np.empty(0))
+
+
+class Unreadable(Exception):
+    """A column that cannot be used as it stands."""
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    sheet: Sheet
+    name: str
+    declared: FeatureConfig
+    asked: bool
+    """The author named it as a feature."""
+    notation: Notation
+    outcomes: Integers
+    patients: Integers
+
+    @property
+    def cells(self) -> pl.Series:
+        return self.sheet[self.name]
+
+    def read(self) -> Column:
+        try:
+            return self._read()
+        except Unreadable as error:
+            return Column(self.name, "unreadable", str(error))
+
+    def _read(self) -> Column:
+        kind = self.declared.declared_kind
+        if not self.asked and self.name in self.sheet.table.unnamed and self.cells.count():
+            return self._left_out("unnamed")
+        if kind is None and identifiers.holds_dates(self.cells):
+            return self._refuse(identifiers.DATE, "Give the time since an event as a number instead.")
+        numbers = read_numbers(self.cells, self.notation, self.declared.missing)
+        codes = read_numbers(pl.Series(self.declared.missing, dtype=pl.String))
+        numbers = np.where(np.isin(numbers, codes[np.isfinite(codes)]), np.nan, numbers)
+        unread = np.isinf(numbers)
+        if kind is None and not unread.any():
+            kind = "boolean" if np.isin(numbers[~np.isnan(numbers)], (0, 1)).all() else "number"
+        if kind == "number":
+            return self._number(numbers)
+        labels = self.sheet.labels(self.name, self.declared.missing, self.declared.levels)
+        if kind == "boolean" or (kind is None and all(key(label) in TRUTH for label in labels.names)):
+            return self._choice("boolean", [])
+        if kind is None and _are_numbers(labels, unread):
+            return self._number(numbers)
+        if kind is None and (why := identifiers.why_text_is_no_feature(self.name, labels, self.patients)):
+            return self._refuse(
+                why, 'Its values would be stored in the model: if that is meant, declare kind = "level".'
+            )
+        return self._choice("level", self._levels(labels))
+
+    def _left_out(self, why: str) -> Column:
+        return Column(self.name, "left out", why)
+
+    def _refuse(self, why: str, cure: str) -> Column:
+        if self.asked:
+            raise Unreadable(f"{self.sheet.table.name}: {self.name} is named as a feature, but is {why}. {cure}")
+        return self._left_out(why)
+
+    def _number(self, values: Floats) -> Column:
+        if not self.asked and (
+            why := identifiers.why_number_is_no_feature(self.name, self.cells, values, self.outcomes)
+        ):
+            return self._left_out(why)
+        unread = np.abs(values) > LARGEST_NUMBER
+        if (ambiguous := unread & is_ambiguous(self.cells) if unread.any() else unread).any():
+            raise Unreadable(
+                f"{self.sheet.first(ambiguous, self.name)}: the number can be read in two ways. {AMBIGUITY}"
+            )
+        self._check(unread, "a number", 'declare kind = "level" for the column')
+        if limits := self.declared.limits:
+            outside = (values < limits[0]) | (values > limits[1])
+            self._check(outside, f"within the limits, {limits[0]:g} to {limits[1]:g}", "widen the limits")
+        return self._feature("number", [], values)
+
+    def _levels(self, labels: Labels) -> list[str]:
+        found = {key(label) for label in labels.names}
+        if self.declared.levels:
+            # A level that no patient has could not be scored.
+            return [level for level in self.declared.levels if key(level) in found] or self.declared.levels
+        if len(found) > MOST_LEVELS:
+            raise Unreadable(
+                f"{self.sheet.table.name}: {self.name} has {len(found):,} levels, and a feature may have "
+                f"{MOST_LEVELS}. Group them, or leave the column out with --ignore."
+            )
+        respelt = TRUTH.keys() - {"yes", "no"} if {"yes", "no"} <= found and not found & {"2", "3"} else set()
+        return in_natural_order(_plain(label) for label in labels.names if key(label) not in respelt)
+
+    def _choice(self, kind: Kind, levels: list[str]) -> Column:
+        values = read_choices(self.cells, levels, self.declared.missing)
+        if levels:
+            self._check(np.isinf(values), f"one of {listing(levels)}", "add it to the column's levels")
+        else:
+            self._check(np.isinf(values), "yes or no", 'declare kind = "level" for the column')
+        return self._feature(kind, levels, values)
+
+    def _check(self, bad: Flags, wanted: str, cure: str) -> None:
+        if not bad.any():
+            return
+        more = f", nor are {bad.sum() - 1:,} more" * bool(bad.sum() > 1)
+        # A marker such as ?? is worth showing; a patient's value is not to be repeated.
+        found = self.sheet.keep(bad).labels(self.name)
+        markers = [
+            i for i, (text, count) in enumerate(zip(found.names, found.counts, strict=True)) if _marks(text, count)
+        ]
+        if markers:
+            more += f". Found: {found.tally(markers, most=5)}"
+        if not all(found.names[index].isascii() for index in markers):
+            more += " (if a letter looks wrong, give --encoding)"
+        raise Unreadable(
+            f"{self.sheet.first(bad, self.name)}: the cell is not {wanted}{more}. Correct it, declare it a missing "
+            f"value with --missing or in the config, or {cure}."
+        )
+
+    def _feature(self, kind: Kind, levels: list[str], values: Floats) -> Column:
+        present = values[~np.isnan(values)]
+        if not len(present):
+            return self._left_out("empty")
+        if present.min() == present.max():
+            blanks = len(present) < len(values) and kind != "number"
+            return self._left_out(
+                "constant where it is filled (if blank means no, fill it in)" if blanks else "constant"
+            )
+        declared = self.declared
+        if declared.monotone and kind == "level":
+            raise Unreadable(f"{self.name} is a level, which cannot be monotone. Code it as a number, or remove that.")
+        try:
+            feature = Feature(
+                name=self.name,
+                kind=kind,
+                levels=levels,
+                missing_share=1 - len(present) / len(values),
+                missing_codes=declared.missing,
+                **{name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir")},
+                **(_of_number(present, declared.limits) if kind == "number" else _of_choice(present, len(levels) or 2)),
+            )
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise Unreadable(f"The config's [features.{self.name}] does not fit the column: {cause}.") from None
+        return Column(self.name, "feature", feature=feature, values=values)
+
+
+def _marks(text: str, count: int) -> bool:
+    return len(text) <= 20 and not any(map(str.isdigit, text)) and (count > 1 or not any(map(str.isalpha, text)))
+
+
+def _are_numbers(labels: Labels, unread: Flags) -> bool:
+    """Whether a column that has other cells too is meant as numbers, and those cells are slips or markers."""
+    names = pl.Series(labels.names, dtype=pl.String)
+    text = np.zeros(len(names), bool)
+    text[labels.codes[unread & (labels.codes >= 0)]] = True
+    others, measured = names.filter(text), names.str.contains(_MEASURED).to_numpy() | ~text
+    if len(others) > 1 and others.str.contains(_CODE).all():
+        return False  # Codes such as 250.01 and V57.
+    if (~measured).sum() > max(2, min(measured.sum(), max(20, 0.1 * len(names)))):
+        return False  # Too many different words for slips.
+    if is_ambiguous(others).any() or (measured.sum() > 12 and measured.mean() > 0.8):
+        return True
+    return bool(labels.counts[~text].sum() * 2 >= labels.counts.sum() or (~text).sum() > max(text.sum(), 2))
+
+
+def _plain(label: str) -> str:
+    """1 for 1.0, so that a level does not depend on how its column was stored."""
+    return key(label) if key(label).isdecimal() else label
+
+
+def _of_number(present: Floats, limits: tuple[float, float] | None) -> dict[str, Any]:
+    low, high = float(present.min()), float(present.max())
+    floor, ceiling = low - (high - low), high + (high - low)
+    edges = np.unique(np.quantile(present, np.arange(1, 10) / 10, method="higher"))
+    edges = edges[edges > low] if edges[-1] > low else np.array([present[present > low].min()])
+    shares = np.bincount(edges.searchsorted(present, "right"), minlength=len(edges) + 1) / len(present)
+    # Rounded, so that 36.6 - 2.3 is the 34.3 that messages show.
+    floor, ceiling = min(float(f"{floor:.12g}"), low), max(float(f"{ceiling:.12g}"), high)
+    return {
+        "limits": limits or (floor if low < 0 else max(floor, 0), ceiling),
+        "training_range": (low, high),
+        "whole": bool((present == np.floor(present)).all()),
+        "typical": float(np.quantile(present, 0.5, method="lower")),
+        "distribution": Distribution(edges=edges.tolist(), shares=shares.tolist()),
+    }
+
+
+def _of_choice(present: Floats, choices: int) -> dict[str, Any]:
+    shares = np.bincount(present.astype(np.intp), minlength=choices) / len(present)
+    edges = (np.arange(1, choices) - 0.5).tolist()
+    return {"typical": float(shares.argmax()), "distribution": Distribution(edges=edges, shares=shares.tolist())}

@@ -1,0 +1,50 @@
+"""What was understood of a training table, as a config to edit."""
+
+import json
+import re
+from importlib.resources import files
+from textwrap import wrap
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from sevscore.sidecar import Card
+from sevscore_training.intake.summary import describe
+from sevscore_training.intake.survey import Survey
+
+
+def draft_config(found: Survey) -> str:
+    """Training with it, unedited, gives the same model as training without."""
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"toml": _toml, "key": _key, "comment": _comment, "describe": describe}
+    template = environment.from_string(files(__package__).joinpath("config.toml.j2").read_text(encoding="utf-8"))
+    table, config = found.sheet.table, found.config
+    return template.render(
+        found=found,
+        config=config,
+        id=next((column.name for column in found.columns if column.role == "id"), None),
+        card=config.card.model_dump(exclude_defaults=True),
+        card_fields=Card.model_fields,
+        declared={
+            table.find(name): feature.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+            for name, feature in config.features.items()
+        },
+        leaking=[] if found.problems else found.cohort().leaking,
+    )
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(name)} = {_toml(item)}" for name, item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+
+
+def _comment(text: str) -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return "\n".join(wrap(printable, 110, initial_indent="# ", subsequent_indent="# "))

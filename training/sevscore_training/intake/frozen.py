@@ -1,0 +1,82 @@
+"""New patients for a model that exists: read as `score` reads them, with their outcomes as `train` read those."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sevscore.arrays import Floats
+from sevscore.errors import InputError, summarise
+from sevscore.rules import Code, Rules
+from sevscore.sidecar import Sidecar
+from sevscore.tables.binding import Binding
+from sevscore.tables.numbers import AMBIGUITY, find_notations, is_ambiguous, read_numbers
+from sevscore.tables.reading import AS_IT_COMES, Reading
+from sevscore_training.cohort import Cohort
+from sevscore_training.intake.groups import read_patients, read_subgroups
+from sevscore_training.intake.outcomes import read_outcomes
+from sevscore_training.intake.sheet import Sheet
+
+
+def read_cohort_for(
+    sidecar: Sidecar,
+    path: Path,
+    reading: Reading = AS_IT_COMES,
+    *,
+    outcome: str | None = None,
+    id: str | None = None,
+    subgroups: Sequence[str] = (),
+    compare: str | None = None,
+) -> Cohort:
+    """Rows that the model would refuse are left out and counted. A category may have no rows."""
+    outcome = outcome or sidecar.outcome.column
+    sheet = Sheet.load(path, reading, [outcome, *(feature.name for feature in sidecar.features)])
+    table = sheet.table
+    column = table.column(outcome, "the model or --outcome")
+    outcomes = read_outcomes(sheet, column, sidecar.categories, sidecar.outcome, ())
+    if outcomes.problem:
+        raise InputError(outcomes.problem)
+
+    binding, rules = Binding(table, sidecar.features, reading.decimal), Rules(sidecar)
+    values, kept = binding.matrix(sheet.chunk), outcomes.categories >= 0
+    left_out, notices = outcomes.left_out, binding.notices
+    if verdict := rules.judge(values):
+        values, refused = verdict.values, verdict.refused & kept
+        if refused.any():
+            for feature, name, codes in zip(sidecar.features, binding.columns, verdict.codes.T, strict=True):
+                unread = refused & (codes == Code.WRONG_TYPE)
+                if name and feature.kind == "number" and is_ambiguous(sheet[name].filter(unread)).any():
+                    raise InputError(f"{sheet.first(unread & is_ambiguous(sheet[name]), name)}: {AMBIGUITY}")
+            first = refused.argmax()
+            why = f"row {sheet.chunk.rows[first]}: {summarise(rules.findings(verdict.codes[first].tolist()))}"
+            if not (kept := kept & ~refused).any():
+                raise InputError(f"The model refuses every row of {table.name}; {why}")
+            left_out["refused by the model"] = int(refused.sum())
+            notices.append(f"The model refuses {refused.sum():,} of the rows. The first is {why}")
+    if not kept.any():
+        raise InputError(f"{table.name}: every row's outcome is one that the model excludes. Add other patients.")
+
+    sheet = sheet.keep(kept)
+    patients = read_patients(sheet, table.column(id, "--id") if id else None)
+    missing = {name: feature.missing_codes for feature, name in zip(sidecar.features, binding.columns, strict=True)}
+    grouping = [table.column(name, "--subgroups") for name in subgroups]
+    return Cohort(
+        sidecar.features,
+        sidecar.categories,
+        sidecar.outcome,
+        values[kept],
+        outcomes.categories[kept],
+        patients,
+        {name: read_subgroups(sheet, name, patients, missing.get(name, ()), reading.decimal) for name in grouping},
+        left_out,
+        notices,
+        existing_score=_existing_score(sheet, table.column(compare, "--compare"), reading) if compare else None,
+    )
+
+
+def _existing_score(sheet: Sheet, column: str, reading: Reading) -> Floats:
+    scores = read_numbers(sheet[column], find_notations(sheet.table, [column], reading.decimal)[column])
+    if (unread := np.isinf(scores)).any():
+        cure = AMBIGUITY if is_ambiguous(sheet[column].filter(unread)).any() else "Correct the cell, or empty it."
+        raise InputError(f"{sheet.first(unread, column)}: a score to compare with must be a number. {cure}")
+    return scores

@@ -1,0 +1,94 @@
+"""A whole table in memory, with each row's number for messages."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from sevscore.arrays import Flags, Integers
+from sevscore.errors import InputError
+from sevscore.tables.labels import as_text, key, missing_keys
+from sevscore.tables.opening import open_table
+from sevscore.tables.reading import Reading
+from sevscore.tables.table import Chunk, Table, shorten
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column read as text. Spellings that differ only in case or padding are one label."""
+
+    names: list[str]
+    """Each label's commonest spelling, from the commonest label down."""
+    codes: Integers
+    """(rows,) indices into the names; -1 where the cell is missing."""
+
+    @property
+    def counts(self) -> Integers:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.names))
+
+    def tally(self, chosen: Sequence[int] | None = None, most: int = 20) -> str:
+        counts = self.counts
+        indices = range(len(self.names)) if chosen is None else chosen
+        shown = [f'"{shorten(self.names[index])}" ({counts[index]:,})' for index in indices[:most]]
+        return ", ".join(shown) + (f" and {len(indices) - most:,} more" if len(indices) > most else "")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: Table
+    chunk: Chunk
+
+    @classmethod
+    def load(cls, path: Path, reading: Reading, expected: Sequence[str]) -> Self:
+        chunks = []
+        with open_table(path, reading, expected) as table:
+            for chunk in table.chunks():
+                for position, fault in chunk.faults.items():
+                    # Nothing can be learnt from such a row, and leaving it out unasked would change the model.
+                    raise InputError(f"{table.name}, row {chunk.rows[position]} {fault} Mend the row, or delete it.")
+                chunks.append(chunk)
+        rows = np.concatenate([chunk.rows for chunk in chunks])
+        if not len(rows):
+            raise InputError(f"{table.name} has a header but no patients. Add a row for each.")
+        return cls(table, Chunk(pl.concat(chunk.cells for chunk in chunks), rows, 1))
+
+    @property
+    def table(self) -> Table:
+        return replace(self.source, chunks=lambda: iter([self.chunk]))
+
+    def __len__(self) -> int:
+        return len(self.chunk.rows)
+
+    def __getitem__(self, column: str) -> pl.Series:
+        return self.chunk.cells[column]
+
+    def keep(self, rows: Flags) -> Self:
+        return replace(self, chunk=Chunk(self.chunk.cells.filter(rows), self.chunk.rows[rows], 1))
+
+    def first(self, rows: Flags, column: str) -> str:
+        """Where the first of these rows is."""
+        return self.source.place(self.chunk.rows[rows.argmax()], column)
+
+    def labels(self, column: str, missing_codes: Sequence[str] = (), kept: Sequence[str] = ()) -> Labels:
+        """`kept` are labels that would otherwise mean a missing value."""
+        text = as_text(self[column]).alias("text")
+        missing = missing_keys(missing_codes).keys() - map(key, kept)
+        spellings = text.drop_nulls().value_counts().sort("count", "text", descending=[True, False])["text"]
+        indices: dict[str, int] = {}
+        names: list[str] = []
+        codes = []
+        for spelling in spellings.to_list():
+            if (folded := key(spelling)) not in missing and folded not in indices:
+                indices[folded] = len(names)
+                names.append(spelling.strip())
+            codes.append(indices.get(folded, -1))
+        return Labels(names, text.replace_strict(spellings, codes, default=-1, return_dtype=pl.Int64).to_numpy())
+
+
+def in_natural_order(labels: Iterable[str]) -> list[str]:
+    """Alphabetical, but with 9 before 10. The order of a file's rows then has no say in a model."""
+    return sorted(labels, key=lambda label: (re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), key(label)), label))

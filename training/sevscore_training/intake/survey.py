@@ -1,0 +1,165 @@
+"""Understanding a training table: each column's role, the rows that count, and what stands in the way."""
+
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from sevscore.arrays import Integers
+from sevscore.errors import InputError
+from sevscore.sidecar import Outcome
+from sevscore.tables.numbers import find_notations
+from sevscore.tables.reading import Reading
+from sevscore.tables.table import listing
+from sevscore_training.cohort import Cohort
+from sevscore_training.config import Config, FeatureConfig
+from sevscore_training.intake import identifiers, suspicions
+from sevscore_training.intake.columns import Column, ColumnReader
+from sevscore_training.intake.groups import patient_numbers, read_patients, read_subgroups
+from sevscore_training.intake.outcomes import Outcomes, read_outcomes, stated_outcome, too_few
+from sevscore_training.intake.sheet import Sheet
+
+MOST_FEATURES = 1_000
+PROBLEMS_SHOWN = 20
+UNASKED = "not asked for"
+
+
+@dataclass(frozen=True)
+class Survey:
+    config: Config
+    reading: Reading
+    sheet: Sheet
+    """The rows that count."""
+    outcome: Outcome
+    outcomes: Outcomes
+    patients: Integers
+    columns: list[Column]
+
+    @property
+    def categories(self) -> Integers:
+        return self.outcomes.categories[self.outcomes.categories >= 0]
+
+    @property
+    def problems(self) -> list[str]:
+        problem, name = self.outcomes.problem, self.sheet.table.name
+        problems = [problem] if problem else too_few(self.config.order, self.categories, self.patients)
+        problems += [column.remark for column in self.columns if column.role == "unreadable"]
+        if not (problems or any(column.feature for column in self.columns)):
+            why = listing([f"{c.name} is {c.remark}" for c in self.columns if c.role == "left out"])
+            problems.append(f"{name} has no column to learn from. Add one. {why}{'.' * bool(why)}".strip())
+        if (count := sum(column.feature is not None for column in self.columns)) > MOST_FEATURES:
+            problems.append(
+                f"{name} has {count:,} features; a model may have {MOST_FEATURES:,}. Choose with --features."
+            )
+        return problems
+
+    def cohort(self) -> Cohort:
+        if problems := self.problems:
+            more = [f"There are {len(problems) - PROBLEMS_SHOWN} more."] * (len(problems) > PROBLEMS_SHOWN)
+            raise InputError("\n".join([*problems[:PROBLEMS_SHOWN], *more]))
+        used = [(column.feature, column.values) for column in self.columns if column.feature]
+        features, values = [feature for feature, _ in used], np.column_stack([values for _, values in used])
+        table, categories, subgroups = self.sheet.table, self.categories, {}
+        for name in self.config.subgroups:
+            column = table.column(name, "--subgroups")
+            missing = _declared(self.config, self.sheet).get(column, FeatureConfig()).missing + self.config.missing
+            subgroups[column] = read_subgroups(self.sheet, column, self.patients, missing, self.reading.decimal)
+        return Cohort(
+            features,
+            self.config.order,
+            self.outcome,
+            values,
+            categories,
+            self.patients,
+            subgroups,
+            self.outcomes.left_out,
+            notices=[
+                *table.notices,
+                *self._notices(),
+                *suspicions.full_sets_of_dummies(features, values),
+                *suspicions.hidden_codes(features, values),
+            ],
+            leaking=[feature.name for feature, own in used if suspicions.gives_away(feature, own, categories)],
+        )
+
+    def _notices(self) -> list[str]:
+        by_reason: dict[str, list[str]] = {}
+        for column in self.columns:
+            if column.role == "left out" and column.remark != UNASKED:
+                by_reason.setdefault(column.remark, []).append(column.name)
+        return [f"No feature, being {why}: {listing(names)}." for why, names in by_reason.items()] + [
+            f"Rows that share a value of {column.name} were taken as one patient's. If that is wrong, give --id."
+            for column in self.columns
+            if column.role == "id" and self.config.id is None
+        ]
+
+
+def survey(path: Path, config: Config, reading: Reading) -> Survey:
+    expected = [name for name in (config.outcome, config.id, *config.only, *config.features) if name]
+    sheet = Sheet.load(path, reading, expected)
+    table = sheet.table
+    if config.outcome is None:
+        raise InputError(f"--outcome must name the column that holds the outcome: one of {listing(table.columns)}.")
+    outcome = stated_outcome(config, table.column(config.outcome, "--outcome"))
+    id_column = table.column(config.id, "--id") if config.id else None
+    roles = {outcome.column: "outcome"} | ({id_column: "id"} if id_column else {})
+    only = {table.column(name, "--features") for name in config.only}
+    ignored = {table.column(name, "--ignore") for name in config.ignore}
+    if id_column == outcome.column or only & (ignored | roles.keys()):
+        both = min(only & (ignored | roles.keys()), default=id_column)
+        raise InputError(f"{both} is named by two of --outcome, --id, --features and --ignore. Give it one role.")
+
+    outcomes = read_outcomes(sheet, outcome.column, config.order, outcome, config.missing)
+    counted = outcomes.categories >= 0
+    if not counted.any():
+        raise InputError(outcomes.problem or f"{table.name}: every row's outcome is excluded. Exclude fewer labels.")
+    sheet, categories = sheet.keep(counted), outcomes.categories[counted]
+    patients = read_patients(sheet, id_column)
+    candidates = [name for name in table.columns if name in (only or table.columns) and name not in {*ignored, *roles}]
+    notations = find_notations(sheet.table, candidates, reading.decimal)
+    declared = _declared(config, sheet)
+
+    def read(name: str) -> Column:
+        if name not in notations:
+            return Column(name, roles.get(name, "left out"), "" if name in roles else UNASKED)
+        own = declared.get(name, FeatureConfig())
+        own = own.model_copy(update={"missing": [*dict.fromkeys(own.missing + config.missing)]})
+        asked = name in only or name in declared
+        return ColumnReader(sheet, name, own, asked, notations[name], categories, patients).read()
+
+    columns = _without_repeats([*map(read, table.columns)])
+    if id_column is None and (found := _repeating_id(sheet, columns)):
+        patients = read_patients(sheet, found)
+        columns = [Column(found, "id") if column.name == found else read(column.name) for column in columns]
+        columns = _without_repeats(columns)
+    return Survey(config, reading, sheet, outcome, outcomes, patients, columns)
+
+
+def _declared(config: Config, sheet: Sheet) -> dict[str, FeatureConfig]:
+    return {sheet.table.column(name, "the config"): declared for name, declared in config.features.items()}
+
+
+def _without_repeats(columns: list[Column]) -> list[Column]:
+    first: dict[tuple[str, bytes], str] = {}
+    kept = []
+    for column in columns:
+        if column.feature:
+            content = repr(column.feature.choices), sha256(np.nan_to_num(column.values, nan=np.inf).tobytes()).digest()
+            if (original := first.setdefault(content, column.name)) != column.name:
+                column = replace(column, role="left out", remark=f"a copy of {original}", feature=None)
+        kept.append(column)
+    return kept
+
+
+def _repeating_id(sheet: Sheet, columns: list[Column]) -> str | None:
+    """Without --id, an identifier that repeats still keeps a patient's rows together: validation would flatter."""
+    candidates = []
+    for column in columns:
+        personal = identifiers.names_a_person(column.name)
+        if column.role == "left out" and (personal or column.remark == identifiers.IDENTIFIER):
+            patients = patient_numbers(sheet, column.name)
+            count = patients.max() + 1
+            if patients.min() >= 0 and (20 if personal else max(50, len(sheet) / 20)) < count < len(sheet):
+                candidates.append((not personal, count, column.name))
+    return min(candidates)[-1] if candidates else None
