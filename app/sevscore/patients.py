@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ NAME_LENGTH_SHOWN = 80
 
 class PatientReader:
     def __init__(self, features: list[Feature]) -> None:
-        self._names = {fold(feature.name): feature.name for feature in features}
+        self._names = tuple(feature.name for feature in features)
         self._columns = {feature.name: column for column, feature in enumerate(features)}
         schema = core_schema.typed_dict_schema({f.name: _field(f) for f in features}, extra_behavior="forbid")
 
@@ -49,13 +50,20 @@ class PatientReader:
         for name in self._columns.keys() & bad:
             row[self._columns[name]] = UNREADABLE
         unknown = [str(name) for name in features if name not in self._columns]
-        return row, [self._unknown(name[:NAME_LENGTH_SHOWN]) for name in unknown[:UNKNOWN_NAMES_SHOWN]]
+        return row, [self._unknown(name) for name in unknown[:UNKNOWN_NAMES_SHOWN]]
 
     def _unknown(self, name: str) -> Finding:
-        name = name.encode(errors="replace").decode()
-        near = get_close_matches(fold(name), self._names, n=1)
-        cure = f"Did you mean {self._names[near[0]]}?" if near else "Leave it out."
+        name = name[:NAME_LENGTH_SHOWN].encode(errors="replace").decode()
+        near = near_miss(name, self._names)
+        cure = f"Did you mean {near}?" if near else "Leave it out."
         return {"feature": name, "code": "unknown_feature", "message": f"{name} is no feature of this model. {cure}"}
+
+
+@lru_cache(maxsize=256)  # A batch repeats its misspelt name for every patient.
+def near_miss(name: str, known: tuple[str, ...]) -> str | None:
+    """The known name that was probably meant."""
+    folded = {fold(each): each for each in known}
+    return next((folded[near] for near in get_close_matches(fold(name), folded, n=1)), None)
 
 
 def plain(features: Mapping[str, Any]) -> dict[str, Any]:
