@@ -156,7 +156,7 @@ def test_drift_names_only_what_moved(cohort, model):
         f.model_copy(update={"distribution": Distribution(edges=[sum(f.training_range) / 2], shares=[0.5, 0.5])})
         for f in (age, temperature)
     ]
-    values = cohort.values + [30, 0, 0, 0, 0]
+    values = cohort.values + np.array([30, 0, 0, 0, 0])
     found = evidence.evaluate(replace(cohort, values=values), changed(model, features=[*halves, *others]))
     older = np.mean(values[:, 0] >= 56.5)
     assert found["drift"][0]["psi"] == pytest.approx((older - 0.5) * np.log(older / (1 - older)), abs=1e-6)

@@ -29,7 +29,7 @@ def predictions(patients, seed=0, visits=1):
     truth = random.normal(size=patients)
 
     def head(scores):
-        return softmax(np.outer(scores, [0, 1, 2, 3]) + [0, 0.5, 0, -1], axis=1)
+        return softmax(np.outer(scores, [0, 1, 2, 3]) + np.array([0, 0.5, 0, -1]), axis=1)
 
     owners = np.arange(patients).repeat(visits)
     scores = (truth[owners] + random.normal(0, 0.3, len(owners))).round(1)

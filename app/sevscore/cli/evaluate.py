@@ -1,0 +1,86 @@
+"""`sevscore evaluate`."""
+
+from json import dumps
+from pathlib import Path
+
+from sevscore.cli import need_training_extra, notify
+from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
+from sevscore.cli.progress import progress
+from sevscore.errors import InputError
+
+
+def evaluate(
+    model: Path,
+    file: TableFile,
+    /,
+    *,
+    out: Path | None = None,
+    json: bool = False,
+    outcome: str | None = None,
+    id: str | None = None,
+    subgroups: Names = None,
+    compare: str | None = None,
+    lower_is_worse: bool = False,
+    reading: ReadingOptions = AS_IT_COMES,
+) -> None:
+    """Validate a frozen model on new patients, and measure each feature's drift from training.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    file
+        A table with the model's features and the outcome; - is standard input.
+    out
+        Write the full report to this .html file, or its figures to this .json file.
+    json
+        Print every figure as JSON, in place of the summary.
+    outcome
+        The outcome's column, if its name differs from that in training.
+    id
+        The column that identifies a patient, if a patient may have several rows.
+    subgroups
+        Columns, such as site or sex, by which to give results too.
+    compare
+        The column of an existing score, to set beside this model's.
+    lower_is_worse
+        On that score a lower value is worse, as on the Glasgow Coma Scale.
+    """
+    need_training_extra()
+    from sevscore import Scorer
+    from sevscore.tables.writing import whole_file
+    from sevscore_training import evidence, intake
+
+    if lower_is_worse and not compare:
+        raise InputError("--lower-is-worse describes an existing score. Name its column with --compare.")
+    scorer = Scorer.load(model)
+    if out:
+        _check_destination(out, model, file)
+    with progress("Reading") as advance:
+        cohort = intake.read_cohort_for(
+            scorer.sidecar, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or [], compare=compare
+        )
+        advance("Validating")
+        evaluation = evidence.evaluate(cohort, scorer, compare, lower_is_worse)
+
+    from sevscore_training.report import render, terminal
+
+    data = dumps(evaluation, indent=2, allow_nan=False)
+    if out:
+        with whole_file(out) as target:
+            target.write((data if out.suffix.lower() == ".json" else render(scorer, evaluation)).encode())
+    print(data if json else terminal.summarise(evaluation))
+    if out or not json:
+        notify(f"Wrote {out}." if out else "For the full report with its pictures, add --out evaluation.html.")
+
+
+def _check_destination(out: Path, model: Path, file: Path) -> None:
+    from sevscore.folder import REPORT, SIDECAR
+
+    if out.is_dir() or out.suffix.lower() not in {".html", ".json"}:
+        raise InputError(f"--out must name an .html or a .json file, such as evaluation.html, and {out} does not.")
+    if not out.parent.is_dir():
+        raise InputError(f"The folder {out.parent} does not exist. Create it first.")
+    for kept in (file, model / SIDECAR, model / REPORT):
+        if out.exists() and kept.exists() and out.samefile(kept):
+            raise InputError(f"--out would overwrite {kept}. Name another file.")
