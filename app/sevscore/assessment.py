@@ -66,11 +66,12 @@ def categorise(scores: Floats, thresholds: Floats) -> Integers:
 
 
 def score_quantiles(scores: Floats, thresholds: Floats) -> list[list[float]]:
-    """The sidecar's `score_quantiles`, from the training scores. No category may be empty."""
+    """The sidecar's `score_quantiles`, from the training scores. A category that no patient is given has its edge."""
     given, middles = categorise(scores, thresholds), (np.arange(QUANTILES) + 0.5) / QUANTILES
+    groups = [rounded(scores[given == category]) for category in range(len(thresholds) + 1)]
     return [
-        np.quantile(rounded(scores[given == category]), middles, method="inverted_cdf").tolist()
-        for category in range(len(thresholds) + 1)
+        np.quantile(group if len(group) else edge, middles, method="inverted_cdf").tolist()
+        for group, edge in zip(groups, [thresholds[0] - 1 / PRECISION, *thresholds], strict=True)
     ]
 
 

@@ -1,0 +1,48 @@
+"""Splitting a cohort for cross-validation."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sevscore.arrays import Integers
+from sevscore.errors import InputError
+from sevscore_training.cohort import Cohort
+
+FOLDS = 5
+
+Without = frozenset[int]
+"""The folds that a fit must not see."""
+
+
+@dataclass(frozen=True)
+class Folds:
+    of_row: Integers
+    judged: range
+    """The folds that are held out in turn. The others are always trained on."""
+
+    @classmethod
+    def of(cls, cohort: Cohort, seed: int, enough_rows: int) -> Self:
+        """Stratified by outcome and grouped by patient. As many are judged as hold `enough_rows`, and at least 2."""
+        _, owners = np.unique(cohort.patients, return_inverse=True)
+        patients = owners.max() + 1
+        if patients < FOLDS:
+            raise InputError(f"Validation needs at least {FOLDS} patients, and there are {patients}. Check --id.")
+        # A patient counts toward the rarest category among their rows, so that each fold gets its part of it.
+        rarity = np.bincount(cohort.outcomes).argsort(kind="stable").argsort()
+        strata = np.full(patients, len(rarity))
+        np.minimum.at(strata, owners, rarity[cohort.outcomes])
+        dealt = np.lexsort([np.random.default_rng(seed).random(patients), strata]).argsort() % FOLDS
+        return cls(dealt[owners], range(min(FOLDS, max(2, math.ceil(FOLDS * enough_rows / len(owners))))))
+
+    def inside(self, fold: int) -> Integers:
+        return np.flatnonzero(self.of_row == fold)
+
+    def outside(self, without: Without) -> Integers:
+        return np.flatnonzero(~np.isin(self.of_row, list(without)))
+
+    @property
+    def method(self) -> str:
+        whole = f"{FOLDS}-fold cross-validation"
+        return whole if len(self.judged) == FOLDS else f"{len(self.judged)} folds of {whole}"

@@ -1,0 +1,1 @@
+"""The encoders, which give one score, and the head, which turns it into probabilities."""

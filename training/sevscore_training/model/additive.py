@@ -1,0 +1,106 @@
+"""The linear and additive encoders: a sum of one piecewise-linear curve per column, straight or not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sevscore.arrays import Floats
+from sevscore_training.model.head import Head, running_sum
+from sevscore_training.model.inputs import MOST_CELLS, Sample
+from sevscore_training.model.layers import Activation, Dense, Layer, Pick, Ramps, chain, run
+from sevscore_training.model.newton import Block, Component, Estimate, smooth_shape
+from sevscore_training.model.stereotype import Stereotype
+
+MOST_SEGMENTS = 16
+SEGMENTS_IN_ALL = 600
+
+
+@dataclass(frozen=True)
+class Additive:
+    basis: Layer
+    weights: Floats
+    bias: float
+    intercepts: Floats
+    slopes: Floats
+    """With the intercepts, the linear head that was fitted together with the encoder."""
+    covariance: Floats
+    """Of the weights."""
+    freedom: float
+    rows: int
+
+    @property
+    def score(self) -> Layer:
+        return chain(self.basis, Dense(self.weights[:, None], np.array([self.bias])))
+
+    @property
+    def head(self) -> Head:
+        # Every column of the basis lies between 0 and 1, which bounds the score.
+        ends = self.bias + np.array([self.weights.clip(max=0).sum() - 1e-6, self.weights.clip(min=0).sum() + 1e-6])
+        return Head(ends, np.outer(ends, self.slopes) + self.intercepts)
+
+    @property
+    def severity(self) -> Layer:
+        """The expected category, from 0 to 1."""
+        summing = running_sum(len(self.slopes))
+        logits = Dense(self.slopes[None] @ summing, self.intercepts @ summing)
+        mean = Dense(np.linspace(0, 1, len(self.slopes) + 1)[:, None], np.zeros(1))
+        return chain(self.score, logits, Activation("Softmax"), mean)
+
+
+def fit_linear(sample: Sample) -> Additive:
+    return _fit(sample, chain(), [np.array([0.0, 1])] * len(sample.numeric), sample.spreads)
+
+
+def fit_additive(sample: Sample) -> Additive:
+    segments = int(np.clip(SEGMENTS_IN_ALL // max(1, sample.numeric.sum()), 3, MOST_SEGMENTS))
+    even = np.linspace(0, 1, segments + 1)
+    levels = (even + (1 - np.cos(np.pi * even)) / 2)[1:-1] / 2  # Denser in the tails, where the sick are.
+    knots = [
+        np.union1d([0.0, 1], np.quantile(column, levels, method="inverted_cdf") if numeric else [])
+        for column, numeric in zip(sample.x.T, sample.numeric, strict=True)
+    ]
+    columns = np.arange(len(knots)).repeat([len(own) - 1 for own in knots])
+    ramps = Ramps(np.concatenate([own[:-1] for own in knots]), np.concatenate([own[1:] for own in knots]))
+    return _fit(sample.first(MOST_CELLS // len(columns)), chain(Pick(columns), ramps), knots, sample.spreads)
+
+
+def _fit(sample: Sample, basis: Layer, knots: list[Floats], spreads: Floats) -> Additive:
+    """A weight is its curve's rise between two knots, so a monotone curve is one whose weights share a sign."""
+    sizes = [len(own) - 1 for own in knots]
+    prior = [
+        Block(slice(end - size, end), _curve_prior(column, own, spread))
+        for column, own, spread, size, end in zip(sample.x.T, knots, spreads, sizes, np.cumsum(sizes), strict=True)
+    ]
+    x = run(basis, sample.x)
+    means = x.mean(axis=0)
+    x -= means
+    model = Stereotype(x, sample.outcomes, sample.counts)
+    estimate = model.fit(prior, sample.directions.repeat(sizes))
+    weights, intercepts, slopes = model.split(estimate.parameters)
+    covariance = _covariance(model, estimate, sample)[: len(weights), : len(weights)]
+    return Additive(basis, weights, -means @ weights, intercepts, slopes, covariance, estimate.freedom, len(x))
+
+
+def _curve_prior(column: Floats, knots: Floats, spread: float) -> list[Component]:
+    """A curve is a straight line, plus a smooth bend, plus a random walk that allows for steps."""
+    line = np.diff(knots) / spread
+    straight = Component("straight", np.outer(line, line), 0.1)
+    if len(knots) == 2:
+        return [straight]
+    ordered = np.sort(column)
+    ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(column))
+    places = (ranks + np.linspace(0, 1, len(knots))) / 2
+    steps = np.diff(places)
+    # The factors give each component about the variance that a straight line of unit slope has.
+    smooth = 12 * np.outer(steps, steps) * smooth_shape(places[:-1] + steps / 2, 0.3)
+    return [straight, Component("smooth", smooth, 0.01), Component("rough", 6 * np.diag(steps), 0.01)]
+
+
+def _covariance(model: Stereotype, estimate: Estimate, sample: Sample) -> Floats:
+    """Where patients have several rows, a sandwich estimate that does not take those rows as independent."""
+    patients, owners = np.unique(sample.patients, return_inverse=True)
+    if len(patients) == len(owners):
+        return estimate.covariance
+    gradients = np.zeros((len(patients), len(estimate.parameters)))
+    np.add.at(gradients, owners, model.row_gradients(estimate.parameters))
+    return estimate.covariance @ (gradients.T @ gradients + estimate.penalty) @ estimate.covariance

@@ -1,0 +1,144 @@
+"""The pieces of a fitted model. Each runs in torch and writes itself as ONNX, both in double precision."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sevscore.arrays import Floats, Integers
+from sevscore_training.model.graph import GraphBuilder
+
+BLOCK = 4096
+
+
+class Layer(Protocol):
+    """Maps (patients, columns) to (patients, other columns)."""
+
+    def __call__(self, x: Tensor) -> Tensor: ...
+
+    def write(self, graph: GraphBuilder, x: str) -> str: ...
+
+
+def run(layer: Layer, values: Floats) -> Floats:
+    """A layer's output, computed in blocks so that a wide layer needs little memory."""
+    blocks = (layer(torch.tensor(values[start : start + BLOCK])) for start in range(0, len(values), BLOCK))
+    return np.concatenate([block.numpy() for block in blocks])
+
+
+@dataclass(frozen=True)
+class Dense:
+    weights: Floats
+    """(inputs, outputs)."""
+    biases: Floats
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.addmm(torch.tensor(self.biases), x, torch.tensor(self.weights))
+
+    def write(self, graph: GraphBuilder, x: str) -> str:
+        return graph.add("Gemm", x, self.weights, self.biases)
+
+
+def rescale(factor: float, shift: float = 0) -> Dense:
+    """For one column."""
+    return Dense(np.array([[factor]], float), np.array([shift], float))
+
+
+@dataclass(frozen=True)
+class Activation:
+    op: Literal["Clip", "Relu", "Sigmoid", "Softmax"]
+    """`Clip` is to between 0 and 1."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        match self.op:
+            case "Clip":
+                return x.clamp(0, 1)
+            case "Relu":
+                return x.relu()
+            case "Sigmoid":
+                return x.sigmoid()
+            case "Softmax":
+                return x.softmax(1)
+
+    def write(self, graph: GraphBuilder, x: str) -> str:
+        return graph.add("Clip", x, 0.0, 1.0) if self.op == "Clip" else graph.add(self.op, x)
+
+
+@dataclass(frozen=True)
+class Pick:
+    columns: Integers
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x[:, torch.tensor(self.columns)]
+
+    def write(self, graph: GraphBuilder, x: str) -> str:
+        return graph.add("Gather", x, self.columns.astype(np.int64), axis=1)
+
+
+@dataclass(frozen=True)
+class Ramps:
+    """Each output rises from 0 to 1 as its column passes from `low` to `high`."""
+
+    low: Floats
+    high: Floats
+
+    @property
+    def _slopes(self) -> Floats:
+        return 1 / np.where(self.high > self.low, self.high - self.low, np.inf)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return (x - torch.tensor(self.low)).mul_(torch.tensor(self._slopes)).clamp_(0, 1)
+
+    def write(self, graph: GraphBuilder, x: str) -> str:
+        # Subtracting first keeps every digit of values that lie close together, far from 0.
+        return graph.add("Clip", graph.add("Mul", graph.add("Sub", x, self.low), self._slopes), 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Chain:
+    layers: tuple[Layer, ...]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def write(self, graph: GraphBuilder, x: str) -> str:
+        for layer in self.layers:
+            x = layer.write(graph, x)
+        return x
+
+
+def chain(*parts: Layer) -> Chain:
+    """One layer after another, with neighbouring dense layers merged."""
+    layers: list[Layer] = []
+    for part in parts:
+        for layer in part.layers if isinstance(part, Chain) else [part]:
+            if isinstance(layer, Dense) and layers and isinstance(last := layers[-1], Dense):
+                layers[-1] = Dense(last.weights @ layer.weights, last.biases @ layer.weights + layer.biases)
+            elif isinstance(layer, Dense) and layers and isinstance(last := layers[-1], Sum):
+                share = Dense(layer.weights, layer.biases / len(last.terms))
+                layers[-1] = Sum(tuple(chain(term, share) for term in last.terms))
+            else:
+                layers.append(layer)
+    return Chain(tuple(layers))
+
+
+@dataclass(frozen=True)
+class Sum:
+    terms: tuple[Layer, ...]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.stack([term(x) for term in self.terms]).sum(0)
+
+    def write(self, graph: GraphBuilder, x: str) -> str:
+        first, *others = (term.write(graph, x) for term in self.terms)
+        return graph.add("Sum", first, *others) if others else first
+
+
+def curve(knots: Floats, heights: Floats) -> Chain:
+    """Piecewise-linear functions of one column, flat beyond the end knots. `heights` is (knots, outputs)."""
+    widths = np.diff(knots)
+    places = Dense(1 / widths[None], -knots[:-1] / widths)
+    return chain(places, Activation("Clip"), Dense(np.diff(heights, axis=0), heights[0]))

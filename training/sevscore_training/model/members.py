@@ -1,0 +1,74 @@
+"""The encoders' fits on parts of a cohort, each made once.
+
+A member fitted without two folds serves the validation of both, and one fitted without a single fold also tunes the
+final model. So nested cross-validation on five folds takes 16 fits of a member rather than 36.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from sevscore.arrays import Floats, Integers
+from sevscore_training.cohort import Cohort
+from sevscore_training.folds import Folds, Without
+from sevscore_training.model.additive import Additive, fit_additive, fit_linear
+from sevscore_training.model.inputs import Inputs, Sample
+from sevscore_training.model.layers import Layer, run
+from sevscore_training.model.network import fit_blurred, fit_network
+from sevscore_training.model.trees import fit_deep_trees, fit_shallow_trees
+
+ADDITIVE = {"linear": fit_linear, "additive": fit_additive}
+FLEXIBLE: dict[str, Callable[[Sample], list[Layer]]] = {
+    "network": lambda sample: [fit_network(sample)],
+    "shallow trees": fit_shallow_trees,
+    "deep trees": fit_deep_trees,
+    "blurred network": lambda sample: [fit_blurred(sample)],
+}
+MOST_TUNING_ROWS = 30_000
+"""From each fold."""
+
+
+class Members:
+    def __init__(self, cohort: Cohort, folds: Folds, seed: int) -> None:
+        self.cohort, self.folds, self._seed = cohort, folds, seed
+        self.inputs = cache(self._inputs)
+        self.additive = cache(self._additive)
+        self.stages = cache(self._stages)
+        self.unseen_severities = cache(self._unseen_severities)
+
+    def unseen(self, fitted: Callable[[Without], list[Layer]], without: Without) -> Floats:
+        """(tuning rows, layers): what layers give when fitted without the row's fold, and without those named."""
+        parts = []
+        for fold, rows in self._tuning_rows(without).items():
+            x = run(self.inputs(without | {fold}), self.cohort.values[rows])
+            parts.append(np.hstack([run(layer, x) for layer in fitted(without | {fold})]))
+        return np.vstack(parts)
+
+    def tuning_outcomes(self, without: Without) -> Integers:
+        return self.cohort.outcomes[np.concatenate([*self._tuning_rows(without).values()])]
+
+    def _tuning_rows(self, without: Without) -> dict[int, Integers]:
+        return {
+            fold: np.random.default_rng(self._seed).permutation(self.folds.inside(fold))[:MOST_TUNING_ROWS]
+            for fold in self.folds.judged
+            if fold not in without
+        }
+
+    def _inputs(self, without: Without) -> Inputs:
+        return Inputs.fit(self.cohort.features, self.cohort.values, self.folds.outside(without))
+
+    def _sample(self, without: Without) -> Sample:
+        return Sample.of(self.cohort, self.folds.outside(without), self.inputs(without), self._seed)
+
+    def _additive(self, member: str, without: Without) -> Additive:
+        return ADDITIVE[member](self._sample(without))
+
+    def _stages(self, member: str, without: Without) -> list[Layer]:
+        """From the inputs to severity, at each stage of training that may be chosen."""
+        if member in ADDITIVE:
+            return [self.additive(member, without).severity]
+        return FLEXIBLE[member](self._sample(without))
+
+    def _unseen_severities(self, member: str, without: Without) -> Floats:
+        return self.unseen(lambda left_out: self.stages(member, left_out), without)

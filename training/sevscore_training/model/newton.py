@@ -1,0 +1,129 @@
+"""Penalised maximum likelihood by Newton's method, with the penalties learned from the data.
+
+A penalty is a Gaussian prior, whose covariance is a sum of components. Each component's variance is moved toward the
+maximum of the marginal likelihood by MacKay's fixed-point update, so that no search over penalties is needed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import nnls
+
+from sevscore.arrays import Floats, Integers
+from sevscore.errors import InputError
+
+TUNING_STEPS = range(1, 9)
+MOST_STEPS = 300
+TOLERANCE = 1e-8
+"""Of the loss that one more step would remove."""
+LARGEST_VARIANCE = 25.0
+"""Keeps the fit finite where a feature separates the categories."""
+FAMILY_WEIGHT = 4.0
+GUESS_WEIGHT = 0.5
+"""How many parameters' worth of evidence pull a variance toward its family's, and the family's toward its guess."""
+
+Likelihood = Callable[[Floats], tuple[float, Floats, Floats]]
+"""From parameters to the negative log likelihood, its gradient and the Fisher information."""
+
+
+@dataclass(frozen=True)
+class Component:
+    family: str
+    shape: Floats
+    """The covariance at variance 1."""
+    guess: float
+
+
+@dataclass(frozen=True)
+class Block:
+    """Neighbouring parameters with a prior in common."""
+
+    span: slice
+    components: Sequence[Component]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    parameters: Floats
+    covariance: Floats
+    penalty: Floats
+    """The prior's precision."""
+
+    @property
+    def freedom(self) -> float:
+        """The effective number of parameters."""
+        return float(len(self.parameters) - np.sum(self.covariance * self.penalty))
+
+
+def maximise(
+    likelihood: Likelihood, start: Floats, blocks: Sequence[Block], fixed_penalty: Floats, signs: Integers
+) -> Estimate:
+    """Fit to convergence. A parameter whose sign is 1 or -1 never takes the other sign."""
+    variances = [np.array([component.guess for component in block.components]) for block in blocks]
+    parameters, (loss, gradient, information) = start, likelihood(start)
+    for step in range(MOST_STEPS):
+        penalty = fixed_penalty + _precision(blocks, variances, len(start))
+        slope = gradient + penalty @ parameters
+        covariance = cho_solve(cho_factor(information + penalty), np.eye(len(start)))
+        move = _keep_signs(parameters - covariance @ slope, covariance, signs) - parameters
+        gain, objective = -slope @ move, loss + parameters @ penalty @ parameters / 2
+        if gain < TOLERANCE * (1 + objective / 1e3) and step >= TUNING_STEPS.stop:
+            return Estimate(parameters, covariance, penalty)
+        for length in 0.5 ** np.arange(30):
+            if length * gain < TOLERANCE / 100:
+                break
+            trial = parameters + length * move
+            found = likelihood(trial)
+            if found[0] + trial @ penalty @ trial / 2 <= objective - length * gain / 10:
+                parameters, (loss, gradient, information) = trial, found
+                break
+        if step in TUNING_STEPS:
+            variances = _tuned(blocks, variances, Estimate(parameters, covariance, penalty))
+    raise InputError("The fit did not converge. Leave out any feature that gives the outcome away, and train again.")
+
+
+def _precision(blocks: Sequence[Block], variances: list[Floats], size: int) -> Floats:
+    precision = np.zeros((size, size))
+    for block, weights in zip(blocks, variances, strict=True):
+        covariance = np.tensordot(weights, [component.shape for component in block.components], 1)
+        precision[block.span, block.span] = np.linalg.inv(covariance)
+    return precision
+
+
+def _tuned(blocks: Sequence[Block], variances: list[Floats], estimate: Estimate) -> list[Floats]:
+    """A component's new variance is the squared size of its part of the estimate over the freedom that it used."""
+    evidence, totals = [], {}
+    for block, weights in zip(blocks, variances, strict=True):
+        precision = estimate.penalty[block.span, block.span]
+        pull = precision @ estimate.parameters[block.span]
+        learned = precision - precision @ estimate.covariance[block.span, block.span] @ precision
+        for component, variance in zip(block.components, weights, strict=True):
+            size, freedom = variance**2 * pull @ component.shape @ pull, variance * np.sum(component.shape * learned)
+            evidence.append((component.family, np.maximum([size, freedom], 0)))
+            totals.setdefault(component.family, GUESS_WEIGHT * np.array([component.guess, 1]))
+            totals[component.family] += evidence[-1][1]
+    shared = {family: size / freedom for family, (size, freedom) in totals.items()}
+    tuned = (
+        min((size + FAMILY_WEIGHT * shared[family]) / (freedom + FAMILY_WEIGHT), LARGEST_VARIANCE)
+        for family, (size, freedom) in evidence
+    )
+    return [np.array([next(tuned) for _ in block.components]) for block in blocks]
+
+
+def _keep_signs(target: Floats, covariance: Floats, signs: Integers) -> Floats:
+    """The best point of the quadratic model that has the given signs, found through the small dual problem."""
+    if (signs * target >= 0).all():
+        return target
+    bound = np.flatnonzero(signs)
+    pushes = covariance[:, bound] * signs[bound]
+    root = np.linalg.cholesky(signs[bound, None] * pushes[bound])
+    forces, _ = nnls(root.T, np.linalg.solve(root, -signs[bound] * target[bound]), maxiter=30 * len(bound))
+    target = target + pushes @ forces
+    return np.where(signs * target < 0, 0, target)
+
+
+def smooth_shape(places: Floats, reach: float) -> Floats:
+    """The covariance of values that change little while their places differ by less than `reach`."""
+    return np.exp(-0.5 * (np.subtract.outer(places, places) / reach) ** 2)

@@ -1,0 +1,87 @@
+"""The linear bottleneck with a linear head: Anderson's ordered stereotype model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from sevscore.arrays import Floats, Integers
+from sevscore_training.model.head import running_sum
+from sevscore_training.model.newton import Block, Estimate, maximise
+
+SLOPE_SD = 0.3
+"""Of the prior on each boundary's log slope. Free slopes run to 0 beside a rare category."""
+INTERCEPT_SD = 100.0
+PIN = 1e6
+BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Stereotype:
+    """The likelihood. Its parameters are the weights, then each boundary's intercept, then each one's log slope."""
+
+    x: Floats
+    """(rows, columns), centred."""
+    outcomes: Integers
+    counts: Floats
+
+    def fit(self, prior: Sequence[Block], signs: Integers, slope_sd: float = SLOPE_SD) -> Estimate:
+        """Starts from equal slopes, where the problem is convex. An empty prior leaves the weights unpenalised."""
+        columns, boundaries = self.x.shape[1], len(self.counts) - 1
+        start = np.concatenate([np.zeros(columns), np.diff(np.log(self.counts)), np.zeros(boundaries)])
+        # Encoder and head share one scale. It is pinned by the mean log slope, in which well-known slopes count most.
+        known = 1 / (1 / self.counts[1:] + 1 / self.counts[:-1])
+        pin = PIN * np.outer(known, known) / known.sum() ** 2
+        unit = np.eye(boundaries)
+        penalty = block_diag(np.zeros((columns, columns)), unit / INTERCEPT_SD**2, unit / slope_sd**2 + pin)
+        return maximise(self, start, prior, penalty, np.pad(signs, (0, 2 * boundaries)))
+
+    def split(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        """Weights, intercepts and slopes."""
+        intercepts, log_slopes = parameters[self.x.shape[1] :].reshape(2, -1)
+        return parameters[: self.x.shape[1]], intercepts, np.exp(log_slopes.clip(-30, 30))
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats, Floats]:
+        loss, gradient, information = self._block(parameters, slice(BLOCK))
+        for start in range(BLOCK, len(self.x), BLOCK):
+            more = self._block(parameters, slice(start, start + BLOCK))
+            loss, gradient, information = loss + more[0], gradient + more[1], information + more[2]
+        return loss, gradient, information
+
+    def row_gradients(self, parameters: Floats) -> Floats:
+        """(rows, parameters)."""
+        scores, _, residuals, _ = self._predict(parameters, slice(None))
+        slopes = self.split(parameters)[2]
+        return np.hstack([self.x * (slopes @ residuals)[:, None], residuals.T, (residuals * scores).T * slopes])
+
+    def _predict(self, parameters: Floats, rows: slice) -> tuple[Floats, Floats, Floats, float]:
+        """Scores; probabilities (categories, rows); residuals of "k or worse" (boundaries, rows); and the loss."""
+        weights, intercepts, slopes = self.split(parameters)
+        outcomes, summing = self.outcomes[rows], running_sum(len(slopes))
+        scores = self.x[rows] @ weights
+        logits = np.outer(slopes @ summing, scores) + (intercepts @ summing)[:, None]
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=0)
+        probabilities = odds / totals
+        loss = np.log(totals).sum() - logits[outcomes, np.arange(len(outcomes))].sum()
+        return scores, probabilities, summing @ probabilities - summing[:, outcomes], loss
+
+    def _block(self, parameters: Floats, rows: slice) -> tuple[float, Floats, Floats]:
+        x, slopes = self.x[rows], self.split(parameters)[2]
+        scores, probabilities, residuals, loss = self._predict(parameters, rows)
+        summing = running_sum(len(slopes))
+        gradient = np.concatenate([(slopes @ residuals) @ x, residuals.sum(axis=1), slopes * (residuals @ scores)])
+
+        # The information is the covariance, over a patient's possible outcomes, of the derivatives of its logit.
+        by_score = (slopes @ summing)[:, None] - (slopes @ summing) @ probabilities
+        weighted = x * np.sqrt((probabilities * by_score**2).sum(axis=0))[:, None]
+        with_score = summing @ (probabilities * by_score)
+        mixed = np.vstack([with_score, with_score * scores * slopes[:, None]]) @ x
+        at_least, worse = summing @ probabilities, np.maximum.outer(*[np.arange(len(slopes))] * 2)
+        plain, once, twice = (
+            (at_least @ factor)[worse] - (at_least * factor) @ at_least.T for factor in np.vander(scores, 3, True).T
+        )
+        head = np.block([[plain, once * slopes], [(once * slopes).T, twice * np.outer(slopes, slopes)]])
+        return loss, gradient, np.block([[weighted.T @ weighted, mixed.T], [mixed, head]])

@@ -1,0 +1,73 @@
+"""From a cohort to a published model: fit, calibrate, cut, export, validate and report."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sevscore.arrays import Floats, Integers
+from sevscore.errors import InputError
+from sevscore.sidecar import Card, Sidecar
+from sevscore_training.cohort import Cohort
+from sevscore_training.config import Encoder
+from sevscore_training.export import export, verify
+from sevscore_training.folds import Folds
+from sevscore_training.model.fitting import fit
+from sevscore_training.model.head import Calibration
+from sevscore_training.model.members import Members
+from sevscore_training.publish import check_destination, publish
+from sevscore_training.release import describe, files
+from sevscore_training.thresholds import parse_rule, settle
+from sevscore_training.validation import held_out
+
+ENOUGH_HELD_OUT = {"linear": 100_000, "additive": 50_000, "network": 9000, "auto": 9000}
+"""Rows: the slower the encoder, the sooner a large cohort is judged on some of its folds only."""
+
+
+def train(
+    cohort: Cohort,
+    out: Path,
+    *,
+    encoder: Encoder = "auto",
+    thresholds: str = "auto",
+    seed: int = 0,
+    card: Card = Card(),  # noqa: B008 (frozen)
+    replace: bool = False,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> Sidecar:
+    check_destination(out, replace)
+    rule = parse_rule(thresholds, len(cohort.categories))
+    folds = Folds.of(cohort, seed, ENOUGH_HELD_OUT[encoder])
+    members = Members(cohort, folds, seed)
+
+    def refit(fold: int, rows: Integers) -> tuple[Calibration, Floats]:
+        model = fit(members, encoder, frozenset({fold}))
+        return model.calibration, model.scores(cohort.values[rows])
+
+    # On one thread, sums run in one order, so a seed gives the same model however many cores there are.
+    with threadpool_limits(1):
+        progress("Fitting")
+        model = fit(members, encoder)
+        if np.ptp(model.calibration.training_scores) < 1:
+            raise InputError(
+                "No feature tells the outcomes apart, so every patient would get one score. Check the features,"
+                " and that --order and any monotone declarations run the right way."
+            )
+        held_rule, cuts = settle(rule, model.calibration, cohort.categories)
+        onnx = export(model.encoder, model.calibration.head, len(cohort.features))
+        verify(onnx, model.encoder, model.calibration.head, cuts, cohort.features, cohort.values)
+        judged = held_out(folds, refit, rule, progress)
+
+        progress("Writing the report")
+        sidecar = Sidecar(
+            **describe(cohort, onnx, model.calibration, held_rule, cuts, seed, model.facts | {"rule": thresholds}),
+            features=cohort.features,
+            most_missing=int(np.isnan(cohort.values).sum(axis=1).max()),
+            encoder=model.name,
+            formula=model.formula,
+            card=card,
+        )
+        sidecar, content = files(out.resolve().name, sidecar, onnx, cohort, judged)
+    publish(out, content, replace)
+    return sidecar
