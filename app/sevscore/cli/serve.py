@@ -6,7 +6,7 @@ from sevscore.service.settings import Settings
 
 DEFAULTS = Settings()
 
-serve = App(config=config.Env("SEVSCORE_", command=False))
+serve = App(name="serve", config=config.Env("SEVSCORE_", command=False))
 
 
 @serve.default

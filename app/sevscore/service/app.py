@@ -1,4 +1,4 @@
-"""The ASGI application: finds a request's route, guards it, answers, counts and logs.
+"""The application: finds a request's route, guards it, answers, counts and logs.
 
 The routes are dispatched here, and not by FastAPI, whose work on each request costs more than scoring the patient.
 """
@@ -9,16 +9,16 @@ import logging
 import re
 import secrets
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
 from itertools import count
 from pathlib import Path
 from time import perf_counter
 
-from starlette.types import Receive, Scope, Send
+from uvicorn._types import ASGIReceiveCallable, ASGISendCallable, HTTPScope
 
 from sevscore.errors import Refused
-from sevscore.service import catalogue, inference, logs, openapi, operations, pages, scoring
+from sevscore.service import catalogue, cds_hooks, fhir, inference, logs, openapi, operations, pages, scoring
 from sevscore.service.audit import Audit
 from sevscore.service.calls import Call, Route, Service
 from sevscore.service.logs import log
@@ -31,6 +31,8 @@ CLIENT_REQUEST_ID = re.compile(rb"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-
 ADVICE = {401: (b"www-authenticate", b"Bearer"), 503: (b"retry-after", b"1")}
 SECONDS_BETWEEN_REFRESHES = 1
 
+Send = Callable[[Reply, str], Awaitable[None]]
+
 _latency = cache(LATENCY.labels)
 
 
@@ -38,44 +40,31 @@ class App:
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self.service = Service(settings, scratch)
         routes = [*scoring.ROUTES, *catalogue.ROUTES, *operations.ROUTES, *inference.ROUTES, *pages.ROUTES]
+        routes += [*fhir.ROUTES, *cds_hooks.routes(self.service)]
         routes.append(openapi.route(routes))
         self._fixed = {(route.method, route.path): route for route in routes if "{" not in route.path}
         self._patterns = [(_pattern(route.path), route) for route in routes]
-        self._ids = (f"{prefix}-{number}" for prefix in [secrets.token_hex(6)] for number in count(1))
-        self._in_hand = 0
+        self.request_ids = (f"{prefix}-{number}" for prefix in [secrets.token_hex(6)] for number in count(1))
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._live(receive, send)
+    async def respond(self, scope: HTTPScope, receive: ASGIReceiveCallable, send: Send) -> None:
         started, service, headers = perf_counter(), self.service, dict(scope["headers"])
         params: Mapping[str, str] = {}
         if not (route := self._fixed.get((scope["method"], scope["path"]))):
             route, params = self._find(scope["method"], scope["path"])
         given = headers.get(b"x-request-id")
-        id = given.decode() if given and CLIENT_REQUEST_ID.fullmatch(given) else next(self._ids)
+        id = given.decode() if given and CLIENT_REQUEST_ID.fullmatch(given) else next(self.request_ids)
         call, cause = Call(service, route, params, id, scope, receive, headers), None
-        self._in_hand += 1
         try:
             try:
                 if route.keyed:
                     call.check_key()
-                if route.method == "POST" and self._in_hand > service.settings.max_concurrent:
+                if route.method == "POST" and len(service.server.tasks) > service.settings.max_concurrent:
                     raise Failure(503, "busy", "The service has too many requests in hand. Try again in a second.")
                 reply = await route.handler(call)
             except Exception as error:
                 reply, cause = _fail(call, error)
-            sent = [
-                (b"content-type", reply.media_type.encode()),
-                (b"content-length", b"%d" % len(reply.body)),
-                (b"cache-control", b"no-store"),
-                (b"x-content-type-options", b"nosniff"),
-                (b"x-request-id", id.encode()),
-                *reply.headers,
-            ]
-            await send({"type": "http.response.start", "status": reply.status, "headers": sent})
-            await send({"type": "http.response.body", "body": reply.body})
+            await send(reply, id)
         finally:
-            self._in_hand -= 1
             service.room += call.room_taken
         seconds = perf_counter() - started
         _latency(route.path, reply.status).observe(seconds)
@@ -83,7 +72,6 @@ class App:
             facts = {"request_id": id, "method": scope["method"], "route": route.path, "status": reply.status}
             level = logging.ERROR if reply.status >= 500 else logging.INFO
             log("request", level, None, **facts, cause=cause, key=call.caller, ms=round(seconds * 1000, 2))
-        return None
 
     def _find(self, method: str, path: str) -> tuple[Route, Mapping[str, str]]:
         matches = [
@@ -105,7 +93,8 @@ class App:
 
         return Route(method, "other", turn_away, errors, keyed=False), {}
 
-    async def _live(self, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: object, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
+        """The ASGI lifespan. Requests come to `respond`, straight from their `Connection`."""
         await receive()
         service = self.service
         if service.settings.audit:

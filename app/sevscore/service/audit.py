@@ -103,7 +103,7 @@ class Audit:
         self._writer = None
 
     def _commit(self, group: list[tuple[Origin, Iterable[Entry], asyncio.Future[bool]]]) -> bool:
-        time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        time = timestamp(datetime.now(UTC))
         # The input goes through `json`, which can write whatever a refused patient held.
         rows = (
             (time, *origin, None if id is None else str(id), json.dumps(features), orjson.dumps(result).decode())
@@ -123,6 +123,10 @@ class Audit:
     def close(self) -> None:
         self._thread.shutdown()
         self._database.close()
+
+
+def timestamp(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds")
 
 
 @contextmanager

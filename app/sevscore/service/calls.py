@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import parse_qsl
 
-from starlette.types import Receive, Scope
+from uvicorn._types import ASGIReceiveCallable, HTTPScope
+from uvicorn.server import ServerState
 
 from sevscore.arrays import Floats
 from sevscore.assessment import Answer
@@ -20,11 +21,10 @@ from sevscore.scorer import Scorer
 from sevscore.service import documents
 from sevscore.service.access import Access
 from sevscore.service.audit import Audit, Entry, Origin
+from sevscore.service.messages import PatientId
 from sevscore.service.models import Model, Registry
 from sevscore.service.replies import Failure, Reply, problem
 from sevscore.service.settings import Settings
-
-PatientId = str | int | None
 
 SMALL_BODY = 64 * 1024
 FULL_BODIES_IN_HAND = 4
@@ -40,6 +40,8 @@ class Service:
         self.access = Access(settings)
         self.registry = Registry(settings.models or demo_folder(), settings.default)
         self.audit: Audit | None = None
+        self.server = ServerState()
+        """uvicorn's requests in hand, and whether it is stopping. The first connection brings the real one."""
         self.room = FULL_BODIES_IN_HAND * settings.max_body
         """Bytes that large bodies may still take. It bounds the memory."""
 
@@ -66,8 +68,8 @@ class Call:
     route: Route
     params: Mapping[str, str]
     id: str
-    scope: Scope
-    receive: Receive
+    scope: HTTPScope
+    receive: ASGIReceiveCallable
     headers: dict[bytes, bytes]
     caller: str | None = None
     """The key's name, for the log and the audit file."""
@@ -133,7 +135,8 @@ class Call:
 
     async def score(self, model: Model, features: Mapping[str, Any], id: PatientId = None) -> Answer:
         """Score, count and record one patient. Raises `Refused`."""
-        result = await model.score_together(features)
+        alone = len(self.service.server.tasks) == 1
+        result = model.score_many([features])[0] if alone else await model.score_together(features)
         model.tally.add((result,))
         if self.service.audit:
             await self.record(model, [entry(id, features, result)])

@@ -1,28 +1,34 @@
 """uvicorn's HTTP connection, with the limits on slow clients that it lacks."""
 
 import asyncio
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
+from sevscore.service.app import App
 from sevscore.service.logs import log
 from sevscore.service.metrics import FAILURES
-from sevscore.service.replies import Failure, problem
-from sevscore.service.settings import Settings
+from sevscore.service.replies import Failure, Reply, problem
 
 SLOWEST_BYTES_A_SECOND = 100_000
 LARGEST_HEAD = 64 * 1024
 # Longer than a proxy keeps an idle connection (60 s in nginx), so that it is never we who close one in its use.
 IDLE_SECONDS = 75
+HEAD = (
+    b"%bcontent-type: %b\r\ncontent-length: %d\r\nx-request-id: %b\r\n"
+    b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n%b%b\r\n"
+)
 
 
 class Connection(HttpToolsProtocol):
     """Checks itself once a second, which costs less than a timer for each request."""
 
-    def __init__(self, settings: Settings, **uvicorn: Any) -> None:
+    def __init__(self, **uvicorn: Any) -> None:
         super().__init__(**uvicorn)
-        self.app_state["server"] = self.server_state
-        self._settings = settings
+        self._app = cast(App, self.app)
+        self._app.service.server = self.server_state
+        self._settings = self._app.service.settings
         self._receiving = self._in_head = True
         self._received = self._seconds_receiving = self._seconds_idle = self._seconds_sending = self._most_unsent = 0
 
@@ -53,11 +59,39 @@ class Connection(HttpToolsProtocol):
         self._received = self._seconds_receiving = self._seconds_idle = 0
         super().on_message_complete()
 
-    def on_response_complete(self) -> None:
-        if self.pipeline:
-            super().on_response_complete()
-        elif not self.transport.is_closing():
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: object) -> None:
+        task = self.loop.create_task(self._app.respond(cycle.scope, cycle.receive, partial(self._send, cycle)))
+        task.add_done_callback(self.tasks.discard)
+        self.tasks.add(task)
+
+    async def _send(self, cycle: RequestResponseCycle, reply: Reply, request_id: str) -> None:
+        """In one write, where ASGI would take two. It returns once the client has taken nearly all."""
+        cycle.response_started = True
+        if not self.transport.is_closing():
+            # A client that still waits for leave to send its body may or may not send it now.
+            cycle.keep_alive &= not cycle.waiting_for_100_continue
+            head = self._head(reply, request_id, cycle.keep_alive)
+            self.transport.writelines((head, b"" if cycle.scope["method"] == "HEAD" else reply.body))
+            if self.flow.write_paused:
+                await self.flow.drain()
+        cycle.response_complete = True
+        if not cycle.keep_alive:
+            self.transport.close()
+        elif self.pipeline:
+            self.on_response_complete()
+        else:
             self.flow.resume_reading()
+
+    def _head(self, reply: Reply, request_id: str, keep_alive: bool) -> bytes:
+        lines = [b"%b: %b\r\n" % header for header in (*self.server_state.default_headers, *reply.headers)]
+        return HEAD % (
+            STATUS_LINE[reply.status],
+            reply.media_type.encode(),
+            len(reply.body),
+            request_id.encode(),
+            b"".join(lines),
+            b"" if keep_alive else b"connection: close\r\n",
+        )
 
     def send_400_response(self, msg: str) -> None:
         self._turn_away(Failure(400, "invalid_http", "The request is not valid HTTP/1.1."))
@@ -69,7 +103,7 @@ class Connection(HttpToolsProtocol):
             self._seconds_sending += 1
             self._most_unsent = max(self._most_unsent, unsent)
             if self._seconds_sending > settings.client_timeout + (self._most_unsent - unsent) / SLOWEST_BYTES_A_SECOND:
-                _note("slow_reader")
+                self._note("slow_reader")
                 self.transport.abort()
             return
         self._seconds_sending = self._most_unsent = 0
@@ -89,13 +123,11 @@ class Connection(HttpToolsProtocol):
             return
         # Browsers open connections that they never use, and a request refused early has had its answer.
         if self._received and (self._in_head or not (self.cycle and self.cycle.response_started)):
-            _note(failure.code)
             reply = problem(failure)
-            head = f"content-type: {reply.media_type}\r\ncontent-length: {len(reply.body)}\r\nconnection: close\r\n\r\n"
-            self.transport.write(STATUS_LINE[failure.status] + head.encode() + reply.body)
+            self.transport.write(self._head(reply, self._note(failure.code), keep_alive=False) + reply.body)
         self.transport.close()
 
-
-def _note(cause: str) -> None:
-    FAILURES.labels(cause).inc()
-    log("connection closed", cause=cause)
+    def _note(self, cause: str) -> str:
+        FAILURES.labels(cause).inc()
+        log("connection closed", request_id=(request_id := next(self._app.request_ids)), cause=cause)
+        return request_id

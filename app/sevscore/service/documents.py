@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 import jiter
@@ -20,15 +19,31 @@ LARGEST_IN_ONE_GO = 512 * 1024
 class Repeating(dict[str, Any]):
     """A JSON object that gave some key more than once."""
 
-    errors: list[Finding]
+    names: list[str]
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [
+            {"feature": name, "code": "repeated", "message": f"{name} is given more than once. Give it once."}
+            for name in map(_shown, self.names[:UNKNOWN_NAMES_SHOWN])
+        ]
 
 
 async def parse(body: bytes) -> tuple[Any, list[Repeating]]:
     """The document, and those of its objects that repeat a key. NaN and Infinity pass, to be refused by name."""
-    if len(body) <= LARGEST_IN_ONE_GO:
-        with suppress(ValueError):
-            return jiter.from_json(body, catch_duplicate_keys=True, cache_mode="keys"), []
+    if (document := parse_at_once(body)) is not None:
+        return document, []
     return await asyncio.to_thread(_parse_by_object, body)
+
+
+def parse_at_once(text: bytes) -> Any:
+    """None if the text is long, is not valid or repeats a key."""
+    try:
+        if len(text) <= LARGEST_IN_ONE_GO:
+            return jiter.from_json(text, catch_duplicate_keys=True, cache_mode="keys")
+    except ValueError:
+        pass
+    return None
 
 
 def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
@@ -37,12 +52,8 @@ def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
     def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(built := dict(pairs)) == len(pairs):
             return built
-        names = [_shown(name) for name, count in Counter(name for name, _ in pairs).items() if count > 1]
         repeating.append(marked := Repeating(built))
-        marked.errors = [
-            {"feature": name, "code": "repeated", "message": f"{name} is given more than once. Give it once."}
-            for name in names[:UNKNOWN_NAMES_SHOWN]
-        ]
+        marked.names = [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]
         return marked
 
     try:

@@ -16,6 +16,7 @@ from sevscore.assessment import Answer
 from sevscore.errors import InputError, ModelError, Refused
 from sevscore.folder import DEMO_NOTICE, ONNX, SIDECAR
 from sevscore.scorer import Scorer
+from sevscore.service.columns import Columns
 from sevscore.service.logs import log
 from sevscore.service.metrics import Tally
 from sevscore.service.replies import Failure
@@ -38,6 +39,10 @@ class Model(Scorer):
     @cached_property
     def tally(self) -> Tally:
         return Tally(self)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self)
 
     async def score_together(self, features: Mapping[str, Any]) -> Answer | Refused:
         """Score a patient in one run of the model with all others who came in this turn of the event loop."""
@@ -137,7 +142,7 @@ class Registry:
 
 
 def announce(model: Scorer) -> None:
-    notice = {"notice": DEMO_NOTICE} if model.sidecar.card.demo else {}
+    notice: dict[str, Any] = {"notice": DEMO_NOTICE} if model.sidecar.card.demo else {}
     log("model loaded", logging.WARNING if notice else logging.INFO, model=model.name, version=model.version, **notice)
 
 

@@ -13,9 +13,9 @@ from sevscore.scorer import Scorer
 from sevscore.service import tabular
 from sevscore.service.calls import Call, Route, Service
 from sevscore.service.catalogue import ModelDescription, ModelList
+from sevscore.service.messages import Batch, BatchResults, Explained, Patient, Scored
 from sevscore.service.operations import Health
 from sevscore.service.replies import JSON, PROBLEM, Problem, Reply, json_reply
-from sevscore.service.scoring import Batch, BatchResults, Explained, Patient, Scored
 
 Json = dict[str, Any]
 
@@ -67,7 +67,7 @@ def _scoring_paths(prefix: str, model: Scorer, tag: str) -> Json:
     features = {feature.name: feature.decode(feature.typical) for feature in model.sidecar.features}
     example = {"id": "bed-12", "features": features}
     patient = TypeAdapter(Patient[model.reader.type]).json_schema() | {"title": "Patient"}  # type: ignore[name-defined]
-    batch = TypeAdapter(Batch[list[Any]]).json_schema() | {"title": "Batch"}
+    batch: Json = TypeAdapter(Batch[list[Any]]).json_schema() | {"title": "Batch"}
     # Any item is accepted, since a bad one is refused by itself.
     batch["properties"]["patients"]["items"] = {"anyOf": [patient, {"description": "Refused by itself."}]}
     table = io.StringIO()
@@ -81,7 +81,7 @@ def _scoring_paths(prefix: str, model: Scorer, tag: str) -> Json:
             tabular.XLSX: FILE,
         },
     }
-    results = {JSON: {"schema": {"anyOf": [_reference(BatchResults), _reference(tabular.ScoredTable)]}}}
+    results: Json = {JSON: {"schema": {"anyOf": [_reference(BatchResults), _reference(tabular.ScoredTable)]}}}
     results |= {tabular.CSV: {"schema": {"type": "string"}}, tabular.XLSX: FILE}
     options = TypeAdapter(tabular.TableOptions).json_schema()["properties"]
     parameters = [

@@ -19,7 +19,7 @@ async def live(call: Call) -> Reply:
 
 
 def check_ready(call: Call) -> None:
-    if call.scope["state"]["server"].lame_duck:
+    if call.service.server.lame_duck:
         raise Failure(503, "stopping", "The service is stopping.")
     if not call.service.registry.ready:
         raise Failure(503, "no_model", "The service has lost its model. See the log.")

@@ -56,7 +56,8 @@ def _run(settings: Settings, scratch: Path) -> None:
             uvicorn.Config,
             factory=True,
             workers=settings.workers,
-            http=partial(Connection, settings),  # type: ignore[arg-type]
+            http=Connection,
+            interface="asgi3",
             ws="none",
             lifespan="on",
             log_config=None,

@@ -55,15 +55,18 @@ def is_table(call: Call) -> bool:
     return _media_type(call.header("content-type"))[0] in TABLE_TYPES
 
 
-async def score_table(call: Call, model: Model) -> Reply:
+def read_options(call: Call) -> TableOptions:
     try:
-        options = TableOptions.model_validate(call.query)
+        return TableOptions.model_validate(call.query)
     except ValidationError as error:
         errors = shape_errors(
             error, "only sort (true or false), decimal (point or comma), separator, encoding or sheet"
         )
         raise Failure.of("invalid_query", errors) from None
-    wanted, body = _wanted(call.header("accept")), await call.body()
+
+
+async def score_table(call: Call, model: Model) -> Reply:
+    options, wanted, body = read_options(call), _wanted(call.header("accept")), await call.body()
     parts, reply = await asyncio.get_running_loop().run_in_executor(
         _threads, _score, model, body, options, wanted, call.service.settings
     )
