@@ -1,0 +1,89 @@
+"""An explanation, or a refusal, as a CDS Hooks card."""
+
+from typing import Any
+from uuid import uuid4
+
+from sevscore.clinical.extraction import Extraction
+from sevscore.clinical.wording import as_text, title
+from sevscore.errors import Finding
+from sevscore.explain import Explanation
+from sevscore.folder import DEMO_NOTICE
+from sevscore.scorer import Scorer
+
+REASONS_SHOWN = 3
+LABEL_LENGTH = 28
+"""Two labels and the fixed words stay under a summary's 140 characters."""
+
+
+def score_card(scorer: Scorer, extraction: Extraction, answer: Explanation) -> dict[str, Any]:
+    category, categories = answer["category"], scorer.sidecar.categories
+    warnings = [*extraction.warnings, *answer["warnings"]]
+    closeness = "the most severe"
+    if (distance := answer["distance_to_worse"]) is not None:
+        gap = f"{distance:.2f}" if distance >= 0.01 else "under 0.01"
+        closeness = f"{gap} below the threshold to {_short(categories[categories.index(category) + 1])}"
+    summary = f"Severity category {_short(category)}, {closeness}{'; see warnings' if warnings else ''}."
+    chances = ", ".join(f"{as_text(name)} {_percent(p)}" for name, p in answer["probabilities"].items())
+    horizon = scorer.sidecar.card.horizon_days
+    paragraphs = [
+        f"Category: **{as_text(category)}**. Score {answer['score']:.2f}, above that of"
+        f" {answer['percentile_in_category']:g}% of this category's training patients."
+        f" {scorer.sidecar.threshold_meaning}",
+        f"Probabilities{f' within {horizon:g} days' if horizon else ''}: {chances}.",
+        *_listed("Main reasons, against a typical training patient", _reasons(scorer, extraction, answer)),
+        *_listed("Warnings", _lines(warnings)),
+    ]
+    return _card(scorer, summary, paragraphs, calm=category == categories[0] and not warnings)
+
+
+def refusal_card(scorer: Scorer, errors: list[Finding]) -> dict[str, Any]:
+    names = list(dict.fromkeys(error["feature"] for error in errors if error["feature"]))
+    cause = f": check {_short(names[0])}" if names else ""
+    more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    summary = f"Cannot score severity{cause}{more}. This does not mean low risk."
+    return _card(scorer, summary, _listed("No score was made, because", _lines(errors)), calm=False)
+
+
+def _card(scorer: Scorer, summary: str, paragraphs: list[str], *, calm: bool) -> dict[str, Any]:
+    if scorer.sidecar.card.demo:
+        summary, paragraphs = f"Demo: {summary}", [f"**{DEMO_NOTICE}**", *paragraphs]
+    return {
+        "uuid": str(uuid4()),
+        "summary": summary,
+        "indicator": "info" if calm else "warning",
+        "detail": "\n\n".join([*paragraphs, f"Model {as_text(scorer.name)}, version {scorer.version}."]),
+        "source": {"label": title(scorer)},
+    }
+
+
+def _reasons(scorer: Scorer, extraction: Extraction, answer: Explanation) -> list[str]:
+    parts = answer["contributions"]
+    largest = sorted(scorer.sidecar.features, key=lambda feature: -abs(parts[feature.name]))[:REASONS_SHOWN]
+    reasons = []
+    for feature in largest:
+        part, value = parts[feature.name], extraction.found[feature.name].value
+        shown = feature.show(float(f"{value:.5g}") if isinstance(value, float) else value)
+        if round(part, 2):
+            verb = "Raises" if part > 0 else "Lowers"
+            reasons.append(f"{verb} the score by {abs(part):.2f}: {as_text(f'{feature.name} is {shown}')}")
+    return reasons
+
+
+def _lines(findings: list[Finding]) -> list[str]:
+    # The entity keeps a name such as "1. value" from starting a list of its own.
+    lines = [as_text(finding["message"]) for finding in findings]
+    return [line if line[0].isalpha() or line[0] == "\\" else f"&#{ord(line[0])};{line[1:]}" for line in lines]
+
+
+def _listed(heading: str, lines: list[str]) -> list[str]:
+    return [f"{heading}:", "\n".join(f"- {line}" for line in lines)] if lines else []
+
+
+def _percent(probability: float) -> str:
+    """No model is certain, so no card says 0% or 100%."""
+    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def _short(label: str) -> str:
+    label = " ".join(label.split())
+    return label if len(label) <= LABEL_LENGTH else f"{label[: LABEL_LENGTH - 1]}…"
