@@ -54,7 +54,8 @@ def html(model):
 def test_it_shows_the_sidecars_figures(model, html):
     text, metrics = Page(html).text, model.sidecar.metrics
     for figure, style in [(metrics["overall"]["orc"], ".3f"), (metrics["boundaries"][1]["npv"], ".1%")]:
-        assert f"{figure['value']:{style}} ({figure['low']:{style}} to {figure['high']:{style}})" in text
+        low, high = (format(figure[end], style).rstrip("%") for end in ("low", "high"))
+        assert f"{figure['value']:{style}} ({low} to {high})" in text
     assert "Intercept −11.3125 age (years) 0.03125 0.021 to 0.042" in text
     assert model.version in text
     assert model.sidecar.threshold_meaning in text

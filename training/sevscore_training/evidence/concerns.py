@@ -57,6 +57,9 @@ def _data(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
                 "moment of scoring, every figure here is too good: train again without it."
             ),
         )
+    # Patients who match in every count and quartile are the same patients, in whatever order.
+    if "drift" in evidence and cohort["features"] == sidecar.metrics.get("cohort", {}).get("features"):
+        yield STOP, "These are the patients that the model was fitted to, so the figures are too good. Use new ones."
     left_out = sum(cohort["left_out"].values())
     if (share := left_out / (left_out + cohort["rows"])) > LEFT_OUT:
         yield CAUTION, f"{share:.0%} of the file's rows were left out. The figures may not hold for patients like them."
@@ -137,7 +140,7 @@ def _size(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     size = evidence.get("sample_size")
     if size and size["needed"] and size["patients"] < size["needed"]:
         yield (
-            STOP if size["patients"] < size["needed"] / 2 else CAUTION,
+            STOP,
             (
                 f"The sample is too small: Riley's criteria ask for {size['needed']:,} patients for "
                 f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or drop features."

@@ -16,7 +16,7 @@ Data = dict[str, Any]
 SMALLEST_GROUP = 10
 """No summary describes fewer patients."""
 CUT_OFFS = np.concatenate([np.arange(1, 10) / 200, np.arange(5, 20) / 100, np.arange(10, 50) / 50])
-ROWS_PER_POINT = 30
+ROWS_PER_POINT = 50
 
 
 @dataclass(frozen=True)

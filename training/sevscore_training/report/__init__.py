@@ -4,6 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sevscore import Scorer
 from sevscore.folder import DEMO_NOTICE
+from sevscore.rules import accepts
 from sevscore_training.evidence.concerns import has_drifted, or_worse
 from sevscore_training.evidence.performance import Data
 from sevscore_training.report import formats
@@ -26,6 +27,7 @@ def render(scorer: Scorer, evaluation: Data | None = None) -> str:
         external=evaluation is not None,
         figures=draw(evidence, sidecar),
         demo_notice=DEMO_NOTICE,
+        accepts=accepts,
         has_drifted=has_drifted,
         or_worse=lambda category: or_worse(category, sidecar.categories),
     )

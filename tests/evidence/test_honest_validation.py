@@ -1,0 +1,47 @@
+"""Training and validation together: nothing that a model has seen may flatter it."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from sevscore_training.simulate import CATEGORIES, NAMES, simulate
+
+
+def table(rows, seed=0):
+    cohort = simulate(rows, seed)
+    return pl.DataFrame(cohort.values, NAMES).with_columns(outcome=np.array(CATEGORIES)[cohort.outcomes])
+
+
+def train(cli, patients, folder, *options):
+    patients.write_csv(file := folder / "patients.csv")
+    status, _, err = cli(
+        "train", file, "--outcome", "outcome", "--order", ",".join(CATEGORIES), "--out", folder / "model", *options
+    )
+    assert status == 0, err
+    return json.loads((folder / "model" / "model.json").read_text(encoding="utf-8"))["metrics"]
+
+
+@pytest.mark.parametrize(("encoder", "visits"), [("auto", 1), ("network", 4)])
+def test_shuffled_outcomes_give_an_orc_near_a_half(cli, tmp_path, encoder, visits):
+    """With several visits, a flexible model could tell a patient's outcome from their other rows."""
+    patients = table(600).with_columns(pl.col("outcome").shuffle(seed=0)).with_row_index("patient")
+    metrics = train(cli, pl.concat([patients] * visits), tmp_path, "--id", "patient", "--encoder", encoder)
+    assert metrics["overall"]["orc"]["value"] == pytest.approx(0.5, abs=0.05)
+    assert (metrics["patients"], metrics["rows"]) == (600, 600 * visits)
+    assert "Do not deploy" in (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
+
+
+def test_evaluate_tells_new_patients_from_those_of_training(cli, tmp_path):
+    trained = train(cli, table(2000), tmp_path, "--encoder", "linear")
+
+    def evaluate(patients):
+        patients.write_csv(tmp_path / "later.csv")
+        return json.loads(cli("evaluate", tmp_path / "model", tmp_path / "later.csv", "--json")[1])
+
+    again, fresh = evaluate(table(2000).reverse()), evaluate(table(2000, seed=1))
+    assert "was fitted to" in again["concerns"][0]["message"]
+    assert all(concern["level"] != "stop" for concern in fresh["concerns"])
+    assert fresh["at_training"] == trained["overall"]
+    assert max(entry["psi"] for entry in fresh["drift"]) < 0.05
