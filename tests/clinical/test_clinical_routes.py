@@ -83,6 +83,7 @@ def test_the_assessment_agrees_with_score(server):
     period = {end: datetime.fromisoformat(time) for end, time in assessment["prediction"][0]["whenPeriod"].items()}
     assert period["end"] - period["start"] == timedelta(days=30)
     assert assessment["subject"]["reference"] == "Patient/mrn-4711"
+    assert assessment["note"][-1]["text"].endswith("applies: diabetes.")
     assert {basis["reference"]: basis["display"] for basis in assessment["basis"]} == {
         "Patient/mrn-4711": "age: 68 years",
         "Observation/t1": "temperature: 38 °C",
@@ -160,6 +161,7 @@ def test_only_the_mildest_category_without_warnings_is_calm(call):
     card = card_of(call(temperature=cool, lactate=bundle(lactate(hours=13))))
     assert (card["indicator"], card["summary"].endswith("see warnings.")) == ("warning", True)
     assert "lactate is stale" in card["detail"]
+    assert "Taken as no, since no Condition with a mapped code applies: diabetes." in card["detail"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from datetime import date
 
 import pytest
 from fhir_samples import (
+    DIABETES,
     DROP,
     LOINC,
     MAPPINGS,
@@ -198,6 +199,7 @@ def test_coded_answers(model, fields, expected):
     [
         (condition(), (True,), (True,)),
         (condition("relapse", None, abatementString="last spring"), (True,), (True,)),
+        (condition(code=coded(SNOMED, f"{DIABETES} ")), (True,), (True,)),
         (condition("resolved"), (False,), (True,)),
         (condition(None, abatementDateTime=ago(99)), (False,), (True,)),
         (condition(None), "uncertain", (True,)),

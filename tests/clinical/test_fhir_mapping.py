@@ -53,3 +53,13 @@ def test_the_mapping_travels_in_the_sidecar(tmp_path):
 )
 def test_a_conversion_lands_on_the_decimal_value(steps, value, expected):
     assert FhirMapping(**OBSERVED, units={"u": steps}).convert(value, "u") == expected
+
+
+def test_training_stops_at_a_mapping_that_does_not_fit(cli, tmp_path):
+    table, config = tmp_path / "cohort.csv", tmp_path / "config.toml"
+    table.write_text("sex,outcome\n" + "M,home\nF,home\nM,died\nF,died\n" * 50)
+    config.write_text('[features.sex.fhir]\npatient = "sex"\nvalues = { male = "male", female = "F" }')
+    options = "--outcome", "outcome", "--order", "home,died", "--config", config, "--out", tmp_path / "model"
+    status, _, message = cli("train", table, *options)
+    assert (status, (tmp_path / "model").exists()) == (2, False)
+    assert all(words in " ".join(message.split()) for words in ("sex", "value for male must be one of the levels"))

@@ -4,7 +4,7 @@ from typing import Any
 from uuid import uuid4
 
 from sevscore.clinical.extraction import Extraction
-from sevscore.clinical.wording import as_text, title
+from sevscore.clinical.wording import as_text, taken_as_no, title
 from sevscore.errors import Finding
 from sevscore.explain import Explanation
 from sevscore.folder import DEMO_NOTICE
@@ -20,7 +20,7 @@ def score_card(scorer: Scorer, extraction: Extraction, answer: Explanation) -> d
     warnings = [*extraction.warnings, *answer["warnings"]]
     closeness = "the most severe"
     if (distance := answer["distance_to_worse"]) is not None:
-        gap = f"{distance:.2f}" if distance >= 0.01 else "under 0.01"
+        gap = f"{distance:.2f}" if distance >= 0.01 else "just"
         closeness = f"{gap} below the threshold to {_short(categories[categories.index(category) + 1])}"
     summary = f"Severity category {_short(category)}, {closeness}{'; see warnings' if warnings else ''}."
     chances = ", ".join(f"{as_text(name)} {_percent(p)}" for name, p in answer["probabilities"].items())
@@ -31,6 +31,7 @@ def score_card(scorer: Scorer, extraction: Extraction, answer: Explanation) -> d
         f" {scorer.sidecar.threshold_meaning}",
         f"Probabilities{f' within {horizon:g} days' if horizon else ''}: {chances}.",
         *_listed("Main reasons, against a typical training patient", _reasons(scorer, extraction, answer)),
+        *map(as_text, taken_as_no(scorer, extraction)),
         *_listed("Warnings", _lines(warnings)),
     ]
     return _card(scorer, summary, paragraphs, calm=category == categories[0] and not warnings)

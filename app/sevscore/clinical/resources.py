@@ -9,7 +9,7 @@ from sevscore.errors import InputError
 
 Shape = TypeVar("Shape")
 # A limit on length makes pydantic read each string, and so refuse one that cannot be written back as UTF-8.
-STRICT = ConfigDict(strict=True, allow_inf_nan=False, str_max_length=2**20)
+STRICT = ConfigDict(strict=True, allow_inf_nan=False, str_max_length=2**20, str_strip_whitespace=True)
 _READ = ("Bundle", "Patient", "Observation", "Condition", "OperationOutcome")
 _TAGS = (*_READ, "Resource")
 

@@ -7,7 +7,7 @@ from sevscore.assessment import Answer
 from sevscore.clinical.extraction import Extraction
 from sevscore.clinical.outcome import CANONICAL, concept
 from sevscore.clinical.resources import Entry
-from sevscore.clinical.wording import as_text, title
+from sevscore.clinical.wording import as_text, taken_as_no, title
 from sevscore.folder import DEMO_NOTICE
 from sevscore.scorer import Scorer
 
@@ -20,6 +20,7 @@ def risk_assessment(scorer: Scorer, extraction: Extraction, answer: Answer) -> d
     warnings = [*extraction.warnings, *answer["warnings"]]
     notes = [DEMO_NOTICE] if sidecar.card.demo else []
     notes += [f"Category: {answer['category']}. {sidecar.threshold_meaning} Probabilities are percentages."]
+    notes += taken_as_no(scorer, extraction)
     notes += [f"Warning: {warning['message']}" for warning in warnings]
     # Without any period, a prediction would be a lifetime risk.
     period: dict[str, Any] = UNKNOWN
@@ -34,7 +35,7 @@ def risk_assessment(scorer: Scorer, extraction: Extraction, answer: Answer) -> d
             *(_extension("warning", valueCodeableConcept=concept(warning)) for warning in warnings),
         ],
         "status": "preliminary" if any(warning["code"] == "preliminary" for warning in warnings) else "final",
-        "method": {"text": f"{title(scorer)} (sevscore model {scorer.name}, version {scorer.version})"},
+        "method": {"text": f"{title(scorer)}: sevscore model {scorer.name}, version {scorer.version}"},
         "subject": _reference(extraction.subject.entry),
         "occurrenceDateTime": time.isoformat(),
         "basis": _basis(scorer, extraction),

@@ -2,6 +2,7 @@
 
 import re
 
+from sevscore.clinical.extraction import Extraction
 from sevscore.scorer import Scorer
 
 # An underscore inside a word is no markup. The last two would start a link.
@@ -15,3 +16,10 @@ def as_text(text: str) -> str:
 
 def title(scorer: Scorer) -> str:
     return scorer.sidecar.card.title or scorer.name
+
+
+def taken_as_no(scorer: Scorer, extraction: Extraction) -> list[str]:
+    """A sentence that names each no that rests on an absence: a diagnosis under an unmapped code would go unseen."""
+    values = extraction.features
+    names = [f.name for f in scorer.sidecar.features if f.fhir and f.fhir.condition and values[f.name] is False]
+    return [f"Taken as no, since no Condition with a mapped code applies: {', '.join(names)}."] if names else []
