@@ -12,7 +12,6 @@ import polars as pl
 
 from sevscore.errors import InputError
 from sevscore.tables.grid import HEADER_WITHIN, Layout, Row, find_header, lay_out
-from sevscore.tables.numbers import holds_commas
 from sevscore.tables.reading import Reading
 from sevscore.tables.table import LONGEST_CELL, MOST_COLUMNS, Chunk, Table, TooLarge
 from sevscore.tables.text import Text
@@ -35,7 +34,7 @@ def read_delimited(text: Text, reading: Reading, expected: Sequence[str]) -> Tab
         text.name,
         layout.names,
         lambda: _Reader(text, separator, layout).chunks(),
-        may_hold_commas=separator == ";" or any(holds_commas(block, separator == ",") for block in text.blocks()),
+        may_hold_commas=separator == ";" or text.holds_commas_in_numbers(only_in_quotes=separator == ","),
         points_are_decimal=False,
         suggests_decimal_commas=separator == ";",
         unnamed=layout.unnamed,
@@ -120,7 +119,8 @@ class _Reader:
             return None
         schema = {str(position): pl.String for position in range(layout.width)}
         try:
-            cells = pl.read_csv(b"\n" + data, has_header=False, skip_lines=1, separator=separator, schema=schema)
+            # Under a header, polars cannot take the block's first bytes for a mark of encoding or of packing.
+            cells = pl.read_csv(f"{separator.join(schema)}\n".encode() + data, separator=separator, schema=schema)
         except pl.exceptions.PolarsError:
             return None
         spare = [cells[:, position] for position in range(layout.width) if position not in layout.columns]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from statistics import median
 
 import numpy as np
 import polars as pl
@@ -36,7 +37,7 @@ class Layout:
 
     def chunks(self, rows: Iterable[Row], first: int, done: float) -> Iterator[Chunk]:
         """From consecutive rows, of which the first has this number."""
-        numbered = ((number, row) for number, row in enumerate(rows, first) if "".join(row).strip())
+        numbered = ((number, row) for number, row in enumerate(rows, first) if not is_blank(row))
         while batch := [*islice(numbered, rows_per_chunk(self.width))]:
             yield self._chunk(batch, done)
 
@@ -64,15 +65,19 @@ class Layout:
         return Chunk(frame, numbers, done, faults)
 
 
+def is_blank(row: Row) -> bool:
+    return not "".join(row).strip()
+
+
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def find_header(rows: Sequence[Row], expected: Iterable[str]) -> tuple[int, int]:
     """The header's index, and how many expected names it holds. Titles above it have fewer of them, or few cells."""
     rows, wanted = rows[:HEADER_WITHIN], set(map(key, expected))
     counts = [filled(row) for row in rows]
-    usual = np.median([count for count in counts if count > 1] or [1])
+    usual = median([count for count in counts if count > 1] or [1])
     found = [
         len(wanted.intersection(map(key, row))) if count > usual / 2 else -1
         for row, count in zip(rows, counts, strict=True)
@@ -83,7 +88,7 @@ def find_header(rows: Sequence[Row], expected: Iterable[str]) -> tuple[int, int]
 
 def lay_out(name: str, rows: Sequence[Row], expected: Iterable[str], names: str | None) -> Layout:
     """The layout that a table's first rows show."""
-    if not any(map(filled, rows)):
+    if all(map(is_blank, rows)):
         raise InputError(f"{name} is empty. It needs a header, then a row for each patient.")
     if names is None:
         index, found = find_header(rows, expected)
@@ -95,7 +100,7 @@ def lay_out(name: str, rows: Sequence[Row], expected: Iterable[str], names: str 
             )
     else:
         top, header = 0, split_names(names)
-    body = [row for row in rows[top:] if filled(row)]
+    body = [row for row in rows[top:] if not is_blank(row)]
     header, notices = _fit(name, header, body)
     body = [row for row in body if len(row) == len(header)]
     used = [position for position, title in enumerate(header) if title or any(row[position].strip() for row in body)]

@@ -12,7 +12,6 @@ import polars as pl
 
 from sevscore.errors import InputError
 from sevscore.tables.labels import key
-from sevscore.tables.numbers import holds_commas
 from sevscore.tables.table import LONGEST_CELL, Chunk, Table, TooLarge, check_width, rows_per_chunk
 from sevscore.tables.text import Text
 
@@ -58,7 +57,7 @@ def read_json_lines(text: Text) -> Table:
                 raise TooLarge(f"{text.name} has a value of more than {LONGEST_CELL:,} characters. Shorten it.")
             yield Chunk(frame, np.array([number for number, _ in batch]), text.done, faults)
 
-    return Table(text.name, columns, chunks, may_hold_commas=any(holds_commas(block, True) for block in text.blocks()))
+    return Table(text.name, columns, chunks, may_hold_commas=text.holds_commas_in_numbers(only_in_quotes=True))
 
 
 def _lines(text: Text) -> Iterator[tuple[int, str]]:

@@ -42,12 +42,6 @@ def _proof(mark: str, role: Role) -> str:
 _PROOFS: dict[tuple[str, Role], str] = {(mark, role): _proof(mark, role) for mark in _OTHER for role in get_args(Role)}
 
 
-def holds_commas(text: str, only_in_quotes: bool) -> bool:
-    """Whether a file's text may hold a number with a comma in it."""
-    needle, start = ('"', r""""[\s+\-−]*[0-9][0-9.\s'’]*""") if only_in_quotes else (",", "[0-9]")
-    return needle in text and bool(pl.Series([text]).str.contains(f"{start},[0-9]").item())
-
-
 def find_notations(table: Table, columns: Sequence[str], decimal: Decimal | None) -> dict[str, Notation]:
     """Each of these number columns' notation. It may take a pass over the whole table."""
     certain = PLAIN if table.points_are_decimal else {}

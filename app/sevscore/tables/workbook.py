@@ -10,7 +10,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from sevscore.errors import InputError
-from sevscore.tables.grid import HEADER_WITHIN, Row, filled, find_header, lay_out
+from sevscore.tables.grid import HEADER_WITHIN, Row, find_header, is_blank, lay_out
 from sevscore.tables.reading import Reading
 from sevscore.tables.table import LONGEST_CELL, Chunk, Table, TooLarge, listing
 from sevscore.tables.text import BLOCK
@@ -77,7 +77,7 @@ def _choose_sheet(name: str, workbook: CalamineWorkbook, asked: str | None, expe
     names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(names) > 1:
         heads = {sheet: _rows(workbook, sheet, HEADER_WITHIN) for sheet in names}
-        found = {sheet: find_header(rows, expected)[1] for sheet, rows in heads.items() if any(map(filled, rows))}
+        found = {sheet: find_header(rows, expected)[1] for sheet, rows in heads.items() if not all(map(is_blank, rows))}
         names = [sheet for sheet in found if found[sheet] == max(found.values())] or names[:1]
     if len(names) != 1:
         raise InputError(f"{name} has several sheets that may be the table: {listing(names)}. Choose with --sheet.")

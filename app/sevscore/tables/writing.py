@@ -85,14 +85,17 @@ def _for_sheet(column: pl.Series) -> pl.Series:
 
 
 def write_parquet(frames: Frames, file: IO[bytes]) -> None:
+    """polars cannot append to a file, so the frames wait on disk to be joined."""
     with TemporaryDirectory() as folder:
         parts: list[Path] = []
         for frame in frames:
+            frame.write_parquet(part := io.BytesIO(), compression="lz4", statistics=False)
             parts.append(Path(folder, f"{len(parts)}.parquet"))
-            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False, low_memory=True).sink_parquet(whole := Path(folder, "whole.parquet"))
-        with whole.open("rb") as source:
-            shutil.copyfileobj(source, file)
+            parts[-1].write_bytes(part.getbuffer())
+        try:
+            pl.scan_parquet(parts, glob=False, low_memory=True).sink_parquet(file)
+        except pl.exceptions.ComputeError as error:
+            raise OSError(str(error)) from None
 
 
 WRITERS: dict[str, Writer] = {

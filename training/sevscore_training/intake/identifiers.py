@@ -71,6 +71,8 @@ def why_number_is_no_feature(column: str, cells: pl.Series, values: Floats, outc
         return DATE
     if (numbers != np.floor(numbers)).any() or numbers.min() < 0:
         return None
+    if np.median(numbers) >= 1e13:
+        return IDENTIFIER  # So long that floats may not even tell them apart.
     distinct, first = np.unique(numbers, return_index=True)
     count, repeats, span = len(distinct), len(numbers) - len(distinct), np.ptp(distinct) + 1
     rises = (np.diff(numbers) >= 0).mean()
@@ -94,8 +96,6 @@ def why_number_is_no_feature(column: str, cells: pl.Series, values: Floats, outc
 def _are_serial(distinct: Floats, outcomes: Integers) -> bool:
     """Long whole numbers that are not rounded, and neither bunch as a measurement does nor bear on the outcome."""
     middle = np.median(distinct)
-    if middle >= 1e13:
-        return True
     if middle < 1e4 or (distinct % 10 == 0).mean() > 0.5:
         return False
     ranks = np.linspace(0, 1, len(distinct))
