@@ -92,7 +92,7 @@ def test_one_patient_by_keyboard_alone(page, server):
     expect(page.locator("#verdict")).to_contain_text("Category hospitalScore 0.75, 0.25 below the threshold for “died”")
     expect(page.get_by_role("row", name="died 35%")).to_be_visible()
     expect(page.get_by_role("row", name="age 68 years +0.25")).to_be_visible()
-    expect(page.get_by_role("row", name="age 68 years → 76 years died (worse)")).to_be_visible()
+    expect(page.get_by_role("row", name="age 68 → 76 years died (worse)")).to_be_visible()
     band, marker = (page.locator(part).bounding_box() for part in [".bands > :nth-child(2)", ".marker"])
     assert (marker["x"] + marker["width"] / 2 - band["x"]) / band["width"] == pytest.approx(0.75, abs=0.02)
 

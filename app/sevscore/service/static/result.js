@@ -76,7 +76,7 @@ function tippingPoints(model, features, answer) {
       .filter((point) => point.direction === direction)
       .map(({ feature: name, value, category }) => {
         const feature = model.features.find((each) => each.name === name);
-        return [words(name), `${shown(feature, features[name])} → ${shown(feature, value)}`, `${category} (${direction})`];
+        return [words(name), `${shown({}, features[name])} → ${shown(feature, value)}`, `${category} (${direction})`];
       }),
   );
   return table("Tipping points", ["Feature", "Change", "The model would give"], rows);
