@@ -24,6 +24,7 @@ OBSERVED = {"observation": CODE, "look_back_days": 1}
         ("age", OBSERVED | {"look_back_hours": 1}, "either look_back_hours or"),
         ("age", {"observation": CODE, "units": {"a": 1}}, "how old an Observation may be"),
         ("age", OBSERVED | {"units": {"a": 0}}, "greater than 0"),
+        ("age", OBSERVED | {"units": {"a": {"times": 2}}}, "steps of a conversion are subtract, multiply"),
         ("diabetes", {"condition": CODE}, "which Conditions count"),
         ("diabetes", {"patient": "age"}, "gives a number, but the feature is a boolean"),
         ("diabetes", OBSERVED | {"values": {"x": "yes"}}, "must be true or false"),
@@ -52,7 +53,7 @@ def test_the_mapping_travels_in_the_sidecar(tmp_path):
     ],
 )
 def test_a_conversion_lands_on_the_decimal_value(steps, value, expected):
-    assert FhirMapping(**OBSERVED, units={"u": steps}).convert(value, "u") == expected
+    assert FhirMapping(**OBSERVED, units={"u": steps}).units["u"].apply(value) == expected
 
 
 def test_training_stops_at_a_mapping_that_does_not_fit(cli, tmp_path):

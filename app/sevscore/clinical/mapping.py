@@ -38,13 +38,25 @@ class Conversion(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     divide: Positive = 1
     add: float = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_a_bare_factor(cls, given: object) -> object:
+        if isinstance(given, dict) and given.keys() - cls.model_fields.keys():
+            raise ValueError(f"the steps of a conversion are {', '.join(cls.model_fields)}")
+        return given if isinstance(given, dict | cls) else {"multiply": given}
+
+    def apply(self, value: float) -> float:
+        result = (value - self.subtract) * self.multiply / self.divide + self.add
+        # Rounded, so that 100.4 °F is 38 °C, and not a hair to one side of a cut-off there.
+        return value if result == value else float(f"{result:.12g}")
+
 
 class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     observation: list[Token] = []
     """Codes of the Observation, or of one of its components."""
     panels: list[Token] = []
     """Codes of the Observations that hold it as a component, for servers that cannot search by `combo-code`."""
-    units: dict[str, Positive | Conversion] = {}
+    units: dict[str, Conversion] = {}
     """Each accepted UCUM code, with its factor or conversion. `1` stands for no unit."""
     values: dict[str, StrictBool | float | str] = {}
     """A coded answer, or a gender, to the feature's value."""
@@ -76,17 +88,6 @@ class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @property
     def look_back(self) -> timedelta:
         return timedelta(hours=self.look_back_hours or 0, days=self.look_back_days or 0)
-
-    def convert(self, value: float, unit: str) -> float:
-        """From one of `units` to the feature's unit."""
-        steps = self.units[unit]
-        if steps == 1:
-            return value
-        if isinstance(steps, Conversion):
-            value = (value - steps.subtract) * steps.multiply / steps.divide + steps.add
-        else:
-            value *= steps
-        return float(f"{value:.12g}")  # 100.4 °F is 38 °C, not a hair to one side of a cut-off there.
 
     def check_fits(self, kind: str, levels: Sequence[str], unit: str | None) -> None:
         """Raise `ValueError` unless this mapping gives values that such a feature takes."""

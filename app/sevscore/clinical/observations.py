@@ -164,4 +164,4 @@ def _converted(quantity: Quantity, mapping: FhirMapping) -> float:
         raise Unusable(
             Remark("wrong_unit", f"has a latest value in another unit or none: its UCUM code must be {accepted}")
         )
-    return mapping.convert(quantity["value"], unit)
+    return mapping.units[unit].apply(quantity["value"])
