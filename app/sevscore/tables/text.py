@@ -99,6 +99,6 @@ class Text:
         with self._reader() as reader:
             line = 1 + sum(reader.read(min(BLOCK, position - at)).count("\n") for at in range(0, position, BLOCK))
         return InputError(
-            f"{self.name}, line {line}: this is not {self.encoding.replace('_', '-').upper()} text. "
+            f"{self.name}, line {line}: this is not {self.encoding.replace('_', '-').upper()} text, or holds a NUL. "
             "Save the table as CSV UTF-8, or name its encoding, as in --encoding latin-1 or --encoding utf-16-le."
         )

@@ -178,7 +178,8 @@ class ColumnReader:
 
 
 def _marks(text: str, count: int) -> bool:
-    return len(text) <= 20 and not any(map(str.isdigit, text)) and (count > 1 or not any(map(str.isalpha, text)))
+    word = not any(map(str.isdigit, text)) and (count > 1 or not any(map(str.isalpha, text)))
+    return len(text) <= 20 and (word or key(text) in ("nan", "#div/0!", "#value!", "#ref!", "#name?", "#num!"))
 
 
 def _are_numbers(labels: Labels, unread: Flags) -> bool:

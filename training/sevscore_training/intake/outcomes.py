@@ -13,7 +13,7 @@ from sevscore.tables.table import listing
 from sevscore_training.config import Config
 from sevscore_training.intake.sheet import Labels, Sheet
 
-FEWEST_PATIENTS = 5  # One for each fold of the validation.
+FEWEST_PATIENTS = 3  # One to judge the model on, while it is fitted to one and tuned on another.
 MOST_CATEGORIES = 30
 MOST_LABELS = 100
 NO_OUTCOME, EXCLUDED, UNKNOWN = -1, -2, -3
