@@ -10,6 +10,7 @@ WITHDRAWN = {"refuted", "entered-in-error"}
 CURRENT = {"active", "recurrence", "relapse"}
 OVER = {"inactive", "remission", "resolved"}
 UNCERTAIN = Remark("uncertain", "is uncertain: its Condition is unconfirmed, or its status or dates leave doubt")
+NOT_FETCHED = Remark("not_fetched", "has no Condition. If the Bundle holds all of them, send conditionsComplete=true")
 UNREAD = Remark("unread_conditions", "was taken as no, though some Conditions have no code in the systems that it maps")
 
 
@@ -18,9 +19,8 @@ def find_condition(feature: Feature, mapping: FhirMapping, subject: Subject, rec
     systems = tuple(token.partition("|")[0] + "|" for token in wanted)
     sources, doubts = [], set()
     for entry, condition in records.conditions:
-        if (
-            verification := codes(condition.get("verificationStatus", {}), "condition-ver-status")
-        ) and verification <= WITHDRAWN:
+        verification = codes(condition.get("verificationStatus", {}), "condition-ver-status")
+        if verification and verification <= WITHDRAWN:
             continue
         # Whatever its code: another patient's list must not say no for this one.
         if not subject.is_meant_by(condition.get("subject", {}), entry):
@@ -42,12 +42,7 @@ def find_condition(feature: Feature, mapping: FhirMapping, subject: Subject, rec
     if records.more_pages:
         raise Unavailable(f"A Condition for {feature.name} may be on a page that was not sent. Send all of them.")
     if not records.all_conditions:
-        raise Unusable(
-            Remark(
-                "not_fetched",
-                "has no Condition, which means no only if all were fetched: then send conditionsComplete=true",
-            )
-        )
+        raise Unusable(NOT_FETCHED)
     return Found(remarks=[UNCERTAIN]) if UNCERTAIN in doubts else Found(False, remarks=[*doubts])
 
 

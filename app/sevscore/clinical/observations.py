@@ -55,19 +55,15 @@ def find_observation(
             remarks.append(Remark("preliminary", "comes from a preliminary result"))
         return Found(values.pop(), [reading.entry for reading in used], remarks)
     if newest:
-        raise Unusable(
-            Remark(
-                "undated",
-                f"has a value whose time is absent, invalid, or too vague to lie within the last {window(mapping)}",
-            )
-        )
+        text = f"has a value whose time is absent, invalid, or too vague to lie within the last {_window(mapping)}"
+        raise Unusable(Remark("undated", text))
     if readings:
-        return Found(remarks=[Remark("stale", f"is stale: it has no value from the last {window(mapping)}"), *remarks])
+        return Found(remarks=[Remark("stale", f"is stale: it has no value from the last {_window(mapping)}"), *remarks])
     searched = " or ".join(mapping.observation)
     return Found(remarks=[Remark("lacking", f"is lacking: no Observation gives a result for {searched}"), *remarks])
 
 
-def window(mapping: FhirMapping) -> str:
+def _window(mapping: FhirMapping) -> str:
     count, unit = (mapping.look_back_days, "day") if mapping.look_back_days else (mapping.look_back_hours, "hour")
     return unit if count == 1 else f"{count:g} {unit}s"
 
@@ -111,9 +107,8 @@ def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Re
         raise Unusable(OTHER_PATIENT)
     if not all(subject.is_meant_by(focus, entry) for focus in observation.get("focus", ())):
         return Remark("passed_over", "has an Observation whose focus is not the patient, and was not used")
-    reasons = codes(
-        reading.part.get("dataAbsentReason") or observation.get("dataAbsentReason", {}), "data-absent-reason"
-    )
+    absence = reading.part.get("dataAbsentReason") or observation.get("dataAbsentReason", {})
+    reasons = codes(absence, "data-absent-reason")
     if reasons and reasons <= NOT_MEASURED and not _has_value(reading.part):
         return Remark("passed_over", "has an Observation that says it was not measured")
     if not moment.precedes(reading.when):
@@ -160,8 +155,6 @@ def _converted(quantity: Quantity, mapping: FhirMapping) -> float:
     if unit == "mmHg" and unit not in mapping.units:
         unit = "mm[Hg]"
     if unit not in mapping.units or quantity.get("system", UCUM) != UCUM:
-        accepted = " or ".join(mapping.units)
-        raise Unusable(
-            Remark("wrong_unit", f"has a latest value in another unit or none: its UCUM code must be {accepted}")
-        )
+        text = f"has a latest value in another unit or none: its UCUM code must be {' or '.join(mapping.units)}"
+        raise Unusable(Remark("wrong_unit", text))
     return mapping.units[unit].apply(quantity["value"])
