@@ -45,3 +45,6 @@ def test_evaluate_tells_new_patients_from_those_of_training(cli, tmp_path):
     assert all(concern["level"] != "stop" for concern in fresh["concerns"])
     assert fresh["at_training"] == trained["overall"]
     assert max(entry["psi"] for entry in fresh["drift"]) < 0.05
+    centres = {entry["feature"]: entry["centre"] for entry in fresh["drift"]}
+    assert centres["age"] == pytest.approx(table(2000, seed=1)["age"].median())
+    assert centres["cancer_diagnosis"] == pytest.approx(0.5, abs=0.04)

@@ -9,6 +9,7 @@ from sevscore_training.evidence.intervals import count_patients
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predictions
 
 CURVE_ROWS = 4000
+NEAR_THRESHOLD = np.array([-0.03, -0.01, 0, 0.01, 0.03])
 EFFECT_ROWS = 100
 EFFECT_POINTS = 21
 
@@ -27,7 +28,8 @@ def scores(judged: Predictions, scorer: Scorer, values: Floats, random: np.rando
         for rows in groups
     ]
     seen, probabilities = scorer.graph.run(_sample(values, CURVE_ROWS, random))
-    order, grid = seen.argsort(), np.linspace(low, high, 81)
+    # A sharp head turns within a small step of each threshold.
+    order, grid = seen.argsort(), np.union1d(np.linspace(low, high, 81), np.add.outer(thresholds, NEAR_THRESHOLD))
     grid = grid[(grid >= seen.min()) & (grid <= seen.max())]
     return {
         "edges": edges.round(4).tolist(),

@@ -17,6 +17,7 @@ SMALLEST_GROUP = 10
 """No summary describes fewer patients."""
 CUT_OFFS = np.concatenate([np.arange(1, 10) / 200, np.arange(5, 20) / 100, np.arange(10, 50) / 50])
 ROWS_PER_POINT = 50
+EVENTS_PER_POINT = 10
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,9 @@ def calibration(risk: Floats, events: Flags, patients: Integers) -> Data:
 
 
 def calibration_curve(risk: Floats, events: Flags, patients: Integers) -> list[Data]:
-    groups = metrics.risk_groups(risk, min(len(risk) // ROWS_PER_POINT, 10 if len(risk) < 5000 else 20))
+    rarer = min(events.sum(), (~events).sum())
+    points = min(len(risk) // ROWS_PER_POINT, max(rarer // EVENTS_PER_POINT, 3), 10 if len(risk) < 5000 else 20)
+    groups = metrics.risk_groups(risk, points)
     members = (np.flatnonzero(groups == group) for group in range(groups.max() + 1))
     return [
         {"predicted": number(risk[rows].mean()), "observed": proportion(events[rows], patients[rows])}

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Feature, Sidecar
+from sevscore.sidecar import Distribution, Feature, Sidecar
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence.intervals import count_patients, number
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data
@@ -61,19 +61,13 @@ def drift(sidecar: Sidecar, cohort: Cohort) -> list[Data]:
     for column, feature in enumerate(sidecar.features):
         values = cohort.values[:, column]
         known = ~np.isnan(values)
-        present, enough = values[known], count_patients(cohort.patients[known]) >= SMALLEST_GROUP
         low, high = feature.training_range or (-np.inf, np.inf)
-        found.append(
-            {
-                "feature": feature.name,
-                **(_shift(feature, present) if enough else {"psi": None, "psi_by_chance": None}),
-                "typical": feature.decode(_typical(feature, present)) if enough else None,
-                "training_typical": feature.decode(feature.typical),
-                "missing": number(1 - known.mean()),
-                "training_missing": feature.missing_share,
-                "outside_training_range": number(((values < low) | (values > high)).mean()),
-            }
-        )
+        entry: Data = {"feature": feature.name, **dict.fromkeys(["psi", "psi_by_chance", "centre", "training_centre"])}
+        if feature.distribution and count_patients(cohort.patients[known]) >= SMALLEST_GROUP:
+            entry |= _shift(feature, feature.distribution, values[known])
+        entry["missing"], entry["training_missing"] = number(1 - known.mean()), feature.missing_share
+        entry["outside_training_range"] = number(((values < low) | (values > high)).mean())
+        found.append(entry)
     return sorted(found, key=lambda entry: -(entry["psi"] or 0))
 
 
@@ -84,15 +78,18 @@ def stability_index(counts: Integers, shares: Floats) -> float:
     return float((seen - expected) @ np.log(seen / expected))
 
 
-def _shift(feature: Feature, present: Floats) -> Data:
-    if not feature.distribution:
-        return {"psi": None, "psi_by_chance": None}
-    shares = np.array(feature.distribution.shares)
-    counts = np.bincount(np.searchsorted(feature.distribution.edges, present, "right"), minlength=len(shares))
-    # Without drift, rows × PSI is near chi-squared; this is what one sample in a hundred would exceed.
-    by_chance = chdtri(max(len(shares) - 1, 1), 0.01) / len(present)
-    return {"psi": number(stability_index(counts, shares)), "psi_by_chance": number(by_chance)}
-
-
-def _typical(feature: Feature, present: Floats) -> float:
-    return float(np.median(present) if feature.kind == "number" else np.bincount(present.astype(np.intp)).argmax())
+def _shift(feature: Feature, training: Distribution, present: Floats) -> Data:
+    """The centre is a number's median, else the share that has training's commonest value."""
+    shares = np.array(training.shares)
+    counts = np.bincount(np.searchsorted(training.edges, present, "right"), minlength=len(shares))
+    if feature.kind == "number":
+        centre, before = np.median(present), feature.typical
+    else:
+        centre, before = np.mean(present == feature.typical), shares[int(feature.typical)]
+    return {
+        "psi": number(stability_index(counts, shares)),
+        # Without drift, rows × PSI is near chi-squared; this is what one sample in a hundred would exceed.
+        "psi_by_chance": number(chdtri(max(len(shares) - 1, 1), 0.01) / len(present)),
+        "centre": float(centre),
+        "training_centre": float(before),
+    }

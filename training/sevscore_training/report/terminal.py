@@ -20,7 +20,7 @@ def summarise(evaluation: Data) -> str:
     boundaries = [
         [
             or_worse(entry["category"], categories),
-            *(interval(entry[key], ".2f") for key in ("auc", "sensitivity", "specificity")),
+            *(interval(entry[key]) for key in ("auc", "sensitivity", "specificity")),
             *(interval(entry["calibration"][key], ".2f") for key in ("intercept", "slope")),
         ]
         for entry in evaluation["boundaries"]
