@@ -40,13 +40,15 @@ class PatientReader:
         """The values in the model's order, None where missing, and an error for each name that is no feature."""
         try:
             return [*self._validate(features).values()], []
+        except ValidationError:
+            if not isinstance(features, Mapping):
+                raise TypeError("features must be a mapping of names to values") from None
+        known = {name: value for name, value in features.items() if name in self._columns}
+        try:
+            row, bad = [*self._validate(known).values()], set()
         except ValidationError as error:
-            bad = {
-                problem["loc"][0] for problem in error.errors(include_url=False, include_input=False) if problem["loc"]
-            }
-        if not bad:
-            raise TypeError("features must be a mapping of names to values")
-        row = [*self._validate({k: v for k, v in features.items() if k in self._columns and k not in bad}).values()]
+            bad = {problem["loc"][0] for problem in error.errors(include_url=False, include_input=False)}
+            row = [*self._validate({name: value for name, value in known.items() if name not in bad}).values()]
         for name in self._columns.keys() & bad:
             row[self._columns[name]] = UNREADABLE
         unknown = [str(name) for name in features if name not in self._columns]
