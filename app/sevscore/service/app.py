@@ -10,6 +10,7 @@ import re
 import secrets
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -109,12 +110,13 @@ class App:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _refresh(self) -> None:
+        thread = ThreadPoolExecutor(1)  # Its own, so that it never queues behind requests.
         while True:
             self.service.registry.publish()
             await asyncio.sleep(SECONDS_BETWEEN_REFRESHES)
             for refresh in self.service.access.refresh, self.service.registry.refresh:
                 try:
-                    await asyncio.to_thread(refresh)
+                    await asyncio.get_running_loop().run_in_executor(thread, refresh)
                 except Exception as error:
                     log("refresh failed", logging.ERROR, error)
 

@@ -8,7 +8,9 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"SEVS")
 OWNER_ONLY = 0o600
 SECONDS_TO_WAIT_FOR_LOCK = 10
+ENTRIES_A_COMMIT = 500
 
 SCHEMA = """CREATE TABLE answers (
     number INTEGER PRIMARY KEY,
@@ -51,6 +54,19 @@ Entry = tuple[str | int | None, Any, Any]
 """A patient's id, features and result. The result of a refusal is `{"errors": [...]}`."""
 
 
+@dataclass(slots=True)
+class _Job:
+    origin: Origin
+    entries: Iterator[Entry]
+    finished: bool = False
+
+    def take(self) -> list[Entry]:
+        """As many as one commit takes from one request, so that a batch does not hold up single patients."""
+        some = [*islice(self.entries, ENTRIES_A_COMMIT)]
+        self.finished = len(some) < ENTRIES_A_COMMIT
+        return some
+
+
 class Audit:
     """Writes in one thread. Whatever arrives during a commit shares the next."""
 
@@ -64,7 +80,7 @@ class Audit:
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"Cannot use {path} as the audit file: {_cause(error)}. Check --audit.") from None
         self._thread = ThreadPoolExecutor(1)
-        self._waiting: list[tuple[Origin, Iterable[Entry], asyncio.Future[bool]]] = []
+        self._waiting: list[tuple[_Job, asyncio.Future[bool]]] = []
         self._writer: asyncio.Task[None] | None = None
 
     def _prepare(self) -> None:
@@ -85,30 +101,33 @@ class Audit:
 
     async def record(self, origin: Origin, entries: Iterable[Entry]) -> None:
         """Return once the entries are on disk. They are drawn in the writing thread."""
-        stored: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.append((origin, entries, stored))
-        self._writer = self._writer or asyncio.create_task(self._write_all())
-        if not await stored:
-            raise Failure(
-                503, "audit_failed", "The answer is withheld, because its audit record cannot be stored. See the log."
-            )
+        job = _Job(origin, iter(entries))
+        while not job.finished:
+            stored: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+            self._waiting.append((job, stored))
+            self._writer = self._writer or asyncio.create_task(self._write_all())
+            if not await stored:
+                detail = "The answer is withheld, because its audit record cannot be stored. See the log."
+                raise Failure(503, "audit_failed", detail)
 
     async def _write_all(self) -> None:
         while group := self._waiting:
             self._waiting = []
-            success = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
-            for *_, stored in group:
+            success = await asyncio.get_running_loop().run_in_executor(
+                self._thread, self._commit, [job for job, _ in group]
+            )
+            for _, stored in group:
                 if not stored.cancelled():
                     stored.set_result(success)
         self._writer = None
 
-    def _commit(self, group: list[tuple[Origin, Iterable[Entry], asyncio.Future[bool]]]) -> bool:
+    def _commit(self, jobs: list[_Job]) -> bool:
         time = timestamp(datetime.now(UTC))
         # The input goes through `json`, which can write whatever a refused patient held.
         rows = (
-            (time, *origin, None if id is None else str(id), json.dumps(features), orjson.dumps(result).decode())
-            for origin, entries, _ in group
-            for id, features, result in entries
+            (time, *job.origin, None if id is None else str(id), json.dumps(features), orjson.dumps(result).decode())
+            for job in jobs
+            for id, features, result in job.take()
         )
         try:
             if not os.path.samestat(self._path.stat(), self._file):

@@ -75,15 +75,8 @@ def _row(features: list[str], *record: Any) -> list[Any]:
     result = orjson.loads(text)
     if "errors" in result:
         # Its features stay empty: a table could take what JSON refused, such as "61" for 61.
-        return [
-            *stored,
-            *[None] * len(RESULTS),
-            None,
-            None,
-            summarise(result["errors"]),
-            given,
-            *[None] * len(features),
-        ]
+        words = [None, None, summarise(result["errors"]), given]
+        return [*stored, *[None] * len(RESULTS), *words, *[None] * len(features)]
     values = json.loads(given)
     words = [orjson.dumps(result["probabilities"]).decode(), summarise(result["warnings"]) or None, None, None]
     return [*stored, *map(result.get, RESULTS), *words, *(_cell(values.get(name)) for name in features)]

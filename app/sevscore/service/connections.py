@@ -1,9 +1,10 @@
-"""uvicorn's HTTP connection, with the limits on slow clients that it lacks."""
+"""uvicorn's HTTP connection, with the limits on slow clients that it lacks, and a shorter way to the answer."""
 
 import asyncio
 from functools import partial
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from sevscore.service.app import App
@@ -15,6 +16,8 @@ SLOWEST_BYTES_A_SECOND = 100_000
 LARGEST_HEAD = 64 * 1024
 # Longer than a proxy keeps an idle connection (60 s in nginx), so that it is never we who close one in its use.
 IDLE_SECONDS = 75
+LONGEST_PIPELINE = 1000
+INVALID = Failure(400, "invalid_http", "The request is not valid HTTP/1.1.")
 HEAD = (
     b"%bcontent-type: %b\r\ncontent-length: %d\r\nx-request-id: %b\r\n"
     b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n%b%b\r\n"
@@ -42,9 +45,32 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
-        super().data_received(data)
-        if self._in_head and self._received > LARGEST_HEAD:
-            self._turn_away(Failure(431, "head_too_large", f"The headers are over {LARGEST_HEAD // 1024} kB."))
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._turn_away(INVALID)
+        if self._received > LARGEST_HEAD:
+            if self._in_head:
+                self._turn_away(Failure(431, "head_too_large", f"The headers are over {LARGEST_HEAD // 1024} kB."))
+            elif self._received > 2 * self._settings.max_body and not self.cycle.response_started:
+                self._turn_away(Failure(413, "body_too_large", "The body's chunks and trailers are too long."))
+        if len(self.pipeline) > LONGEST_PIPELINE:
+            self._note("pipeline_too_long")
+            self.transport.abort()
+
+    def _should_upgrade(self) -> bool:
+        return True  # So that uvicorn leaves such a request to `_decline_upgrade`.
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 with every request, and the parser then skips the body: read it again without."""
+        if self.scope["method"] == "CONNECT":
+            return self._turn_away(INVALID)
+        lines = [b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())]
+        lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        return self.data_received(b"\r\n".join([*lines, b"", rest]))
 
     def on_message_begin(self) -> None:
         self._receiving = self._in_head = True
@@ -92,9 +118,6 @@ class Connection(HttpToolsProtocol):
             b"".join(lines),
             b"" if keep_alive else b"connection: close\r\n",
         )
-
-    def send_400_response(self, msg: str) -> None:
-        self._turn_away(Failure(400, "invalid_http", "The request is not valid HTTP/1.1."))
 
     def _check(self) -> None:
         self._watch = self.loop.call_later(1, self._check)

@@ -70,7 +70,9 @@ def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
 def shape_errors(error: ValidationError, expected: str) -> list[Finding]:
     """pydantic's complaints, without the values that it would quote."""
     errors: dict[str, Finding] = {}
-    for found in error.errors(include_url=False, include_input=False, include_context=False)[:UNKNOWN_NAMES_SHOWN]:
+    faults = error.errors(include_url=False, include_input=False, include_context=False)
+    # In a body of quite another shape, the keys may be patients' ids.
+    for found in ([fault for fault in faults if fault["type"] == "missing"] or faults)[:UNKNOWN_NAMES_SHOWN]:
         name = _shown(".".join(map(str, found["loc"])))
         code, text = {
             "missing": ("required", "is missing"),

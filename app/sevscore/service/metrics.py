@@ -1,6 +1,7 @@
 """Prometheus metrics. With several workers, prometheus_client adds up their counters through files."""
 
 import os
+from array import array
 from collections import Counter as Counts
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -35,6 +36,9 @@ LATENCY = Histogram(
     registry=_own,
 )
 FAILURES = _counter("request_failures", "Requests refused or failed, by cause.", ["cause"])
+# Prometheus sees no increase in a counter that starts at 1.
+for _cause in "audit_failed", "internal_error", "busy", "no_model":
+    FAILURES.labels(_cause)
 SCORED = _counter("patients_scored", "Patients scored, by category.", [*MODEL, "category"])
 BINS = _counter("score_bin", "Patients scored, by bin of the score.", [*MODEL, "bin"])
 REFUSED = _counter("patients_refused", "Patients refused, by first cause.", [*MODEL, "cause"])
@@ -54,7 +58,7 @@ class Tally:
         weights = np.repeat(scorer.sidecar.category_shares, QUANTILES) / QUANTILES
         shares = np.bincount(self._edges.searchsorted(quantiles.ravel(), "right"), weights, len(self._bins))
         self.bin_shares = dict(zip(self._bins, shares.tolist(), strict=True))
-        self._scores: list[float] = []
+        self._scores = array("d")
         self._causes: list[str] = []
         self._findings: Counts[tuple[str, str]] = Counts()
 
@@ -71,7 +75,7 @@ class Tally:
     def add_matrix(self, assessed: Assessments | None, verdict: Verdict | None) -> None:
         """`add`, for what `Scorer.score_matrix` gives. With no assessments, only the refusals count."""
         if assessed:
-            self._scores += (assessed.score[~verdict.refused] if verdict else assessed.score).tolist()
+            self._scores.frombytes((assessed.score[~verdict.refused] if verdict else assessed.score).tobytes())
         if not verdict:
             return
         reasons = verdict.codes >= Code.REQUIRED
@@ -100,7 +104,7 @@ class Tally:
             REFUSED.labels(*self._model, cause).inc(count)
         for (feature, code), count in self._findings.items():
             FINDINGS.labels(*self._model, feature, code).inc(count)
-        self._scores, self._causes, self._findings = [], [], Counts()
+        self._scores, self._causes, self._findings = array("d"), [], Counts()
 
 
 class Loaded(Collector):

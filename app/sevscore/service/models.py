@@ -74,7 +74,7 @@ class Registry:
         if self.failures:
             raise ModelError(next(iter(self.failures.values())))
         if not self.models:
-            cause = "holds no model" if self._root.is_dir() else "is no folder"
+            cause = "holds no model that this user can read" if self._root.is_dir() else "is no folder"
             raise ModelError(f"{self._root} {cause}. Give a folder that `sevscore train` wrote, or a folder of those.")
         if self.default and self.default not in self.models:
             raise InputError(f"--default {self.default} is none of the models: {', '.join(self.models)}.")
@@ -102,15 +102,16 @@ class Registry:
         for folder in self._folders():
             name, stamp = folder.name, _stamp(folder)
             self._last_seen[name] = now
-            if self._stamps.get(name) == stamp:
+            if self._stamps.get(name) == stamp and name not in failures:
                 continue
             self._stamps[name] = stamp
             try:
                 model = Model.load(folder)
-            except ModelError as error:
-                failures[name] = str(error)
-                if not quietly:
-                    log("model not loaded", logging.ERROR, model=name, reason=str(error), still_serving=name in models)
+            except Exception as error:  # No folder, however broken, may keep the others from loading.
+                reason = str(error) if isinstance(error, ModelError) else f"{folder} is no usable model: {error!r}"
+                if not quietly and failures.get(name) != reason:
+                    log("model not loaded", logging.ERROR, model=name, reason=reason, still_serving=name in models)
+                failures[name] = reason
                 continue
             failures.pop(name, None)
             if name not in models or models[name].version != model.version:

@@ -1,12 +1,11 @@
 """The ward page and the OpenAPI page, which hold no data and need no key."""
 
+import asyncio
 import base64
 import hashlib
 import re
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
-
-from fastapi.openapi.docs import get_swagger_ui_html
 
 from sevscore.service.calls import Call, Route
 from sevscore.service.replies import Failure, Headers, Reply
@@ -21,7 +20,7 @@ MEDIA_TYPES = {
     ".png": "image/png",
 }
 WARD = Path(__file__).parent / "static"
-SWAGGER = Path(str(files("fastapi_offline") / "static"))
+SWAGGER = Path(str(getattr(find_spec("fastapi_offline"), "origin", ""))).with_name("static")
 
 
 def _policy(script: str = "", style: str = "", image: str = "") -> Headers:
@@ -48,6 +47,12 @@ async def docs_file(call: Call) -> Reply:
 
 
 async def docs(call: Call) -> Reply:
+    return await asyncio.to_thread(_docs_page)
+
+
+def _docs_page() -> Reply:
+    from fastapi.openapi.docs import get_swagger_ui_html  # A fifth of the start, were it imported then.
+
     # The addresses are relative, so that a proxy may add a prefix.
     page = get_swagger_ui_html(
         openapi_url="openapi.json",

@@ -8,8 +8,10 @@ import ssl
 import sys
 from functools import partial
 from ipaddress import ip_address
+from multiprocessing import parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from threading import Thread
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
@@ -83,7 +85,15 @@ def _worker(settings: Settings, scratch: Path, default: str | None) -> App:
     # A worker that is restarted must agree with the others, whatever the folder holds by then.
     app.service.registry.default = default
     prepare_process()
+    Thread(target=_stop_with_parent, daemon=True).start()
     return app
+
+
+def _stop_with_parent() -> None:
+    """An orphaned worker would keep the port from the service that replaces it."""
+    if parent := parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _listen(settings: Settings, keyed: bool) -> socket.socket:

@@ -1,6 +1,7 @@
 """Table bodies of /score/batch."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ CSV = "text/csv"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 # Windows calls a CSV file `vnd.ms-excel`.
 TABLE_TYPES = {CSV, XLSX, "text/tab-separated-values", "application/vnd.ms-excel", "application/gzip"}
+# The reader tells these apart itself, and clients name one of them by default, whatever the file holds.
+RECOGNISED = {"utf-8", "utf8", "utf-16", "us-ascii", "iso-8859-1", "windows-1252"}
 UNPACKED_PER_BYTE = 16
 ROWS_A_TURN = 1000
 
@@ -40,6 +43,7 @@ class TableOptions(BaseModel, extra="forbid"):
     decimal: Decimal | None = Field(None, description="For a table: the decimal mark, if it is ambiguous.")
     encoding: str | None = Field(None, description="For a table: its encoding, unless UTF-8, UTF-16 or Windows-1252.")
     separator: str | None = Field(None, description="For a table: what separates its cells, one character or `tab`.")
+    names: str | None = Field(None, description="For a table with no header: the columns' names, separated by commas.")
     sheet: str | None = Field(None, description="For a workbook: the sheet, by name or by number from 1.")
 
 
@@ -52,15 +56,16 @@ class ScoredTable(TypedDict):
 
 
 def is_table(call: Call) -> bool:
-    return _media_type(call.header("content-type"))[0] in TABLE_TYPES
+    return _parameters(call.header("content-type"))[0] in TABLE_TYPES
 
 
 def read_options(call: Call) -> TableOptions:
+    charset = _parameters(call.header("content-type"))[1].get("charset", "utf-8")
     try:
-        return TableOptions.model_validate(call.query)
+        return TableOptions.model_validate(({} if charset in RECOGNISED else {"encoding": charset}) | call.query)
     except ValidationError as error:
         errors = shape_errors(
-            error, "only sort (true or false), decimal (point or comma), separator, encoding or sheet"
+            error, "only sort (true or false), decimal (point or comma), separator, encoding, names or sheet"
         )
         raise Failure.of("invalid_query", errors) from None
 
@@ -94,7 +99,7 @@ def _score(
     except TooLarge as error:
         raise Failure(413, "batch_too_large", str(error)) from None
     except InputError as error:
-        raise Failure(422, "invalid_table", str(error)) from None
+        raise Failure(422, "invalid_table", _in_query_words(str(error))) from None
     rows = b",".join(orjson.dumps(some.rows())[1:-1] for some in frame.iter_slices(ROWS_A_TURN))
     head = orjson.dumps(model.id), orjson.dumps(frame.columns)
     return parts, Reply(b'{"model":%b,"columns":%b,"rows":[%b]}' % (*head, rows))
@@ -113,15 +118,18 @@ def _entries(model: Scorer, parts: list["Scored"]) -> Iterator[Entry]:
         yield from matrix_entries(model, ids, part.values)
 
 
+def _in_query_words(message: str) -> str:
+    """`--decimal comma` becomes `?decimal=comma`."""
+    options = "|".join(TableOptions.model_fields)
+    return re.sub(rf"--({options})\b ?", r"?\1=", message)
+
+
 def _wanted(accept: str) -> str:
-    weights = dict(map(_media_type, accept.split(",")))
-    return max((CSV, XLSX, JSON), key=lambda kind: weights.get(kind, 0))
+    # A weight is 1, or 0 and decimals, so the texts sort as the numbers do.
+    weights = {kind: given.get("q", "1") for kind, given in map(_parameters, accept.split(","))}
+    return max((CSV, XLSX, JSON), key=lambda kind: weights.get(kind, "0"))
 
 
-def _media_type(text: str) -> tuple[str, float]:
-    """The type, and its weight in an Accept header."""
-    kind, _, parameters = text.lower().replace(" ", "").partition(";")
-    try:
-        return kind, float(parameters.partition("q=")[2])
-    except ValueError:
-        return kind, 1
+def _parameters(media_type: str) -> tuple[str, dict[str, str]]:
+    kind, *parameters = re.sub(r'[\s"]', "", media_type.lower()).split(";")
+    return kind, dict(parameter.partition("=")[::2] for parameter in parameters)

@@ -23,6 +23,7 @@ BINARY = {
     **{f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
     **{f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
 }
+JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}}
 LENGTH = struct.Struct("<I")
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -107,7 +108,7 @@ def _numbers(tensor: Tensor, raw: bytes) -> Floats:
             values = np.frombuffer(raw, kind).astype(float)
     else:
         try:
-            values = np.array(_elements(tensor, {bool} if kind.kind == "b" else {int, float}), float)
+            values = np.array(_elements(tensor, JSON_TYPES[kind.kind]), float)
         except OverflowError:
             raise invalid(f"{tensor.name} holds a number that is too large.") from None
         _check_count(tensor, len(values))
