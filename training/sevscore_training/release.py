@@ -32,8 +32,8 @@ def describe(
     parent: str | None = None,
 ) -> dict[str, Any]:
     """The sidecar's fields that follow from the head, the thresholds and the patients."""
-    digest = hashlib.sha256(np.ascontiguousarray(cohort.values))
-    digest.update(cohort.outcomes.astype(np.int64))
+    digest = hashlib.sha256(np.ascontiguousarray(cohort.values).data)
+    digest.update(cohort.outcomes.astype(np.int64).data)
     provenance = Provenance(
         trained_on=datetime.now(UTC).date().isoformat(),
         rows=len(cohort.outcomes),

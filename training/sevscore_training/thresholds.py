@@ -13,7 +13,7 @@ from sevscore.errors import InputError
 from sevscore.sidecar import fold
 
 if TYPE_CHECKING:
-    from sevscore_training.fitted.head import Calibration, Head
+    from sevscore_training.model.head import Calibration, Head
 
 LEAST_REACH = 0.5
 """Of its true share, what each category must get for `auto` to keep the crossings."""
@@ -107,14 +107,15 @@ def crossings(head: "Head") -> Floats:
         middle = (low + high) / 2
         passed = head.logits(middle).argmax(axis=1) > np.arange(head.boundaries)
         low, high = np.where(passed, low, middle), np.where(passed, middle, high)
-    return np.ceil(high * PRECISION) / PRECISION
+    return rounded(high + STEP / 2)
 
 
 def _by_share(scores: Floats, outcomes: Integers, categories: int) -> Floats:
     """Patients who share a score stay together, on the side that comes closer to the share."""
     values, counts = np.unique(scores, return_counts=True)
     below, wanted = np.r_[0, counts.cumsum()] / len(scores), shares(outcomes, categories).cumsum()[:-1]
-    return _gaps(values)[np.abs(below - wanted[:, None]).argmin(axis=1)]
+    places: Integers = np.abs(below - wanted[:, None]).argmin(axis=1)
+    return _gaps(values)[places]
 
 
 def _catching(scores: Floats, outcomes: Integers, categories: int, sensitivity: float) -> Floats:
@@ -124,7 +125,7 @@ def _catching(scores: Floats, outcomes: Integers, categories: int, sensitivity: 
     for category in range(categories - 1, 0, -1):
         severe = np.sort(scores[outcomes >= category])[::-1]
         last_caught = severe[math.ceil(sensitivity * len(severe) - 1e-9) - 1] if len(severe) else np.inf
-        places.append(ceiling := min(values.searchsorted(last_caught), ceiling - 1))
+        places.append(ceiling := min(int(values.searchsorted(last_caught)), ceiling - 1))
     return _strictly_increasing(_gaps(values)[np.maximum(places[::-1], 0)])
 
 

@@ -15,10 +15,12 @@ from sevscore_training.model.head import Calibration, Head, calibrate
 from sevscore_training.model.inputs import category_counts
 from sevscore_training.model.layers import Layer, Sum, chain, rescale, run
 from sevscore_training.model.members import Members
-from sevscore_training.model.selection import Part, choose, severities, with_blurred
+from sevscore_training.model.selection import Part, choose, severities, truth_of, with_blurred
 from sevscore_training.model.spread import spread_out
 
 HEAD_SEGMENTS = 10
+FLAT = 0.05
+"""Of the standard deviation that the outcome has, or that the score should have."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,8 @@ def fit(members: Members, encoder: Encoder, without: Without = frozenset()) -> M
     elif len(parts) == 1 and parts[0].member == "additive":
         model = _additive(members, without)
     else:
-        model = _blend(parts, members, without)
-    how = "Cross-validation chose" if encoder == "auto" else "The author chose"
-    return replace(model, facts=model.facts | {"summary": f"{how} {_in_words(model)}."})
+        model = _blend(parts, members, without) or _linear(members, without)
+    return replace(model, facts=model.facts | {"summary": _in_words(model, encoder)})
 
 
 def _linear(members: Members, without: Without) -> Model:
@@ -66,21 +67,27 @@ def _additive(members: Members, without: Without) -> Model:
     low, high = fitted.head.knots
     inner = np.quantile(tuning, np.linspace(0, 1, HEAD_SEGMENTS + 1)[1:-1]).round(3)
     guess = fitted.head.with_knots(np.union1d([low, high], inner[(low < inner) & (inner < high)]))
-    return replace(_calibrated("additive", fitted.score, guess, tuning, members, without), facts=_facts(fitted))
+    scale = _Scale.of(fitted.score, members, without)
+    return replace(_calibrated("additive", scale, guess, tuning, members, without), facts=_facts(fitted))
 
 
-def _blend(parts: list[Part], members: Members, without: Without) -> Model:
+def _blend(parts: list[Part], members: Members, without: Without) -> Model | None:
+    """None if it gives nearly everyone the same severity, as a network or trees do where they find no signal."""
     name = parts[0].member if len(parts) == 1 else "blend"
     parts = with_blurred(parts, members, without)
-    tuning = severities(parts, members, without)
-    warp, guess = spread_out(tuning, category_counts(members.tuning_outcomes(without), len(members.cohort.categories)))
     severity = Sum(tuple(chain(members.stages(p.member, without)[p.stage], rescale(p.share)) for p in parts))
-    model = _calibrated(name, chain(severity, warp), guess, run(warp, tuning[:, None])[:, 0], members, without)
+    tuning, outcomes = severities(parts, members, without), members.tuning_outcomes(without)
+    # Trees fit their own patients too closely to show how new ones will be spread.
+    spread_like = tuning if any("trees" in p.member for p in parts) else _on_training(severity, members, without)
+    warp, guess = spread_out(spread_like, category_counts(outcomes, len(members.cohort.categories)))
+    scale = _Scale.of(chain(severity, warp), members, without)
+    if min(tuning.std(), spread_like.std()) < FLAT * truth_of(members, without).std() or scale.spread < FLAT:
+        return None
+    model = _calibrated(name, scale, guess, run(warp, tuning[:, None])[:, 0], members, without)
     return replace(model, facts={"shares": {part.member: part.share for part in parts}})
 
 
-def _calibrated(name: str, score: Layer, guess: Head, tuning: Floats, members: Members, without: Without) -> Model:
-    scale = _Scale.of(score, members, without)
+def _calibrated(name: str, scale: "_Scale", guess: Head, tuning: Floats, members: Members, without: Without) -> Model:
     tuning, outcomes = (tuning - scale.mean) / scale.spread, members.tuning_outcomes(without)
     head = calibrate(scale.head(guess), tuning, outcomes)
     return Model(name, scale.encoder, Calibration(head, scale.scores, tuning, outcomes))
@@ -97,21 +104,26 @@ class _Scale:
 
     @classmethod
     def of(cls, score: Layer, members: Members, without: Without) -> "_Scale":
-        encoder = chain(members.inputs(without), score)
-        scores = run(encoder, members.cohort.values)[members.folds.outside(without), 0]
-        mean, spread = scores.mean(), scores.std() if scores.std() > 1e-9 else 1
-        return cls(chain(encoder, rescale(1 / spread, -mean / spread)), (scores - mean) / spread, mean, spread)
+        scores = _on_training(score, members, without)
+        mean, spread = scores.mean(), max(scores.std(), 1e-6)
+        encoder = chain(members.inputs(without), score, rescale(1 / spread, -mean / spread))
+        return cls(encoder, (scores - mean) / spread, mean, spread)
 
     def head(self, head: Head) -> Head:
         return Head((head.knots - self.mean) / self.spread, head.log_odds)
+
+
+def _on_training(layer: Layer, members: Members, without: Without) -> Floats:
+    return run(chain(members.inputs(without), layer), members.cohort.values)[members.folds.outside(without), 0]
 
 
 def _facts(fitted: Additive) -> dict[str, Any]:
     return {"parameters": fitted.freedom - len(fitted.intercepts), "rows_fitted": fitted.rows}
 
 
-def _in_words(model: Model) -> str:
-    shares = model.facts.get("shares", {})
-    if len(shares) < 2:
-        return f"the {model.name} encoder"
-    return "a blend: " + ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
+def _in_words(model: Model, asked: Encoder) -> str:
+    if asked not in ("auto", model.name):
+        return f"The {asked} encoder found no signal, so the {model.name} one stands in."
+    chosen = "Chosen by cross-validation." if asked == "auto" else "Chosen by the author."
+    shares = [f"{member} {share:.0%}" for member, share in model.facts.get("shares", {}).items()]
+    return f"{chosen} Shares: {', '.join(shares)}." if len(shares) > 1 else chosen

@@ -15,6 +15,8 @@ from sevscore_training.model.layers import Activation, Dense, Layer, chain, curv
 from sevscore_training.model.newton import Block, Component, maximise, smooth_shape
 
 BINS = 200
+FACTOR_VARIANCE = 0.04
+"""The first guess: a slope may well be a fifth too steep, or too flat."""
 SHIFT_SD = 5.0
 """Of the prior on how far calibration shifts a boundary's log odds: wide, but finite if a category has no patient."""
 
@@ -139,9 +141,5 @@ def _factor_prior(guess: Head) -> list[Component]:
     shared, own = np.ones((boundaries, boundaries)), np.eye(boundaries)
     straight = np.ones((segments, segments))
     bent = smooth_shape(np.linspace(0, 1, segments), 0.15) + 0.05 * np.eye(segments)
-    return [
-        Component("slope", np.kron(shared, straight), 0.03),
-        Component("own slope", np.kron(own, straight), 0.05),
-        Component("bend", np.kron(shared, bent), 0.03),
-        Component("own bend", np.kron(own, bent), 0.03),
-    ]
+    kinds = {"slope": (shared, straight), "own slope": (own, straight), "bend": (shared, bent), "own bend": (own, bent)}
+    return [Component(name, np.kron(*factors).astype(float), FACTOR_VARIANCE) for name, factors in kinds.items()]

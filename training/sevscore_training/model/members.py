@@ -46,7 +46,7 @@ class Members:
         return np.vstack(parts)
 
     def tuning_outcomes(self, without: Without) -> Integers:
-        return self.cohort.outcomes[np.concatenate([*self._tuning_rows(without).values()])]
+        return np.concatenate([self.cohort.outcomes[rows] for rows in self._tuning_rows(without).values()])
 
     def _tuning_rows(self, without: Without) -> dict[int, Integers]:
         return {

@@ -89,7 +89,7 @@ class _Bag:
         batch = min(BATCH, rows)
         order = torch.cat([torch.randperm(rows, generator=self._random) for _ in range(steps * batch // rows + 1)])
         mean, square = torch.zeros_like(self._parameters), torch.zeros_like(self._parameters)
-        for step, chosen in enumerate(order.split(batch)[:steps], 1):
+        for step, chosen in enumerate(torch.split(order, batch)[:steps], 1):
             x, at_least = self._x[chosen].expand(copies, -1, -1), self._at_least[chosen].expand(copies, -1, -1)
             if self._noise is not None:
                 x = x + self._noise * self._normal(*x.shape)
@@ -115,7 +115,7 @@ class _Bag:
 
     def _unpack(self, parameters: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         sizes = [shape[1:].numel() for shape in self._shapes]
-        parts = [part.view(shape) for part, shape in zip(parameters.split(sizes, 1), self._shapes, strict=True)]
+        parts = [part.view(shape) for part, shape in zip(torch.split(parameters, sizes, 1), self._shapes, strict=True)]
         return parts[: len(parts) // 2], parts[len(parts) // 2 :]
 
     def _normal(self, *shape: int) -> Tensor:
@@ -125,7 +125,7 @@ class _Bag:
 def _standardiser(sample: Sample) -> Chain:
     """Fences in far outliers, which would squeeze everyone else together, then centres and scales."""
     low, high = np.quantile(sample.x[:PLENTY], [0.01, 0.99], axis=0)
-    fenced, margin = sample.numeric & (high > low), (high - low) / 4
+    fenced, margin = sample.numeric & (high > low), (high - low) / 2
     low, high = np.where(fenced, (low - margin).clip(min=0), 0), np.where(fenced, (high + margin).clip(max=1), 1)
     fence = chain(Ramps(low, high)) if (high - low < 1).any() else chain()
     within = replace(sample.first(PLENTY), x=run(fence, sample.x[:PLENTY]))

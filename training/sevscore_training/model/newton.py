@@ -94,7 +94,8 @@ def _precision(blocks: Sequence[Block], variances: list[Floats], size: int) -> F
 
 def _tuned(blocks: Sequence[Block], variances: list[Floats], estimate: Estimate) -> list[Floats]:
     """A component's new variance is the squared size of its part of the estimate over the freedom that it used."""
-    evidence, totals = [], {}
+    evidence = []
+    totals: dict[str, Floats] = {}
     for block, weights in zip(blocks, variances, strict=True):
         precision = estimate.penalty[block.span, block.span]
         pull = precision @ estimate.parameters[block.span]

@@ -31,7 +31,7 @@ class Part:
 
 def choose(members: Members, without: Without) -> list[Part]:
     """The best stage of each candidate, blended; those that add nothing are left out."""
-    truth = _truth(members, without)
+    truth = truth_of(members, without)
     errors = [members.unseen_severities(member, without) - truth[:, None] for member in CANDIDATES]
     stages = [int(np.mean(staged**2, axis=0).argmin()) for staged in errors]
     best = np.column_stack([staged[:, stage] for staged, stage in zip(errors, stages, strict=True)])
@@ -42,8 +42,8 @@ def choose(members: Members, without: Without) -> list[Part]:
 def simplest_shares(errors: Floats, variance: float) -> Floats:
     """Each member's share, from its errors (patients, members), with the simplest member first.
 
-    One member alone is taken if it ties with the blend of all; else they are dropped, from the most complex down,
-    while the rest still tie.
+    One member alone is taken if it ties with the blend of all; else those that add next to nothing are dropped,
+    from the most complex down.
     """
 
     def mean_error(shares: Floats) -> float:
@@ -51,14 +51,14 @@ def simplest_shares(errors: Floats, variance: float) -> Floats:
 
     members = np.arange(errors.shape[1])
     best = _shares(errors, members >= 0)
-    # The blend is judged on the patients that chose its shares, which flatters it by about one patient's error.
-    tolerated = mean_error(best) * (1 + 1 / len(errors)) + TIE * variance
+    least = mean_error(best)
     for alone in np.eye(len(members)):
-        if mean_error(alone) <= tolerated:
+        # The blend is judged on the patients that chose its shares, which flatters it by about one patient's error.
+        if mean_error(alone) <= least * (1 + 1 / len(errors)) + TIE * variance:
             return np.array(alone)
     for member in members[::-1]:
         kept = (best > 0) & (members != member)
-        if kept.any() and mean_error(simpler := _shares(errors, kept)) <= tolerated:
+        if kept.any() and mean_error(simpler := _shares(errors, kept)) <= least + TIE / 5 * variance:
             best = simpler
     return best
 
@@ -69,12 +69,12 @@ def _shares(errors: Floats, kept: Flags) -> Floats:
     root = np.linalg.cholesky(own.T @ own / (np.mean(own**2) or 1) + EVENNESS * np.eye(kept.sum()))
     shares = np.zeros(len(kept))
     shares[kept], _ = nnls(root.T, np.linalg.solve(root, np.ones(kept.sum())))
-    return shares / shares.sum()
+    return shares / float(shares.sum())
 
 
 def with_blurred(parts: list[Part], members: Members, without: Without) -> list[Part]:
     """Add the blurred network where severity is too flat to say who is near a boundary, if it costs little."""
-    plain, truth = severities(parts, members, without), _truth(members, without)
+    plain, truth = severities(parts, members, without), truth_of(members, without)
     if np.mean((plain - truth) ** 2) >= PILED_UP * truth.var():
         return parts
     outcomes = members.tuning_outcomes(without)
@@ -89,10 +89,10 @@ def with_blurred(parts: list[Part], members: Members, without: Without) -> list[
 def severities(parts: list[Part], members: Members, without: Without) -> Floats:
     """The blend's estimate for each tuning row."""
     estimates = [members.unseen_severities(part.member, without)[:, part.stage] for part in parts]
-    return np.column_stack(estimates) @ np.array([part.share for part in parts])
+    return np.average(estimates, axis=0, weights=[part.share for part in parts]).astype(float)
 
 
-def _truth(members: Members, without: Without) -> Floats:
+def truth_of(members: Members, without: Without) -> Floats:
     return members.tuning_outcomes(without) / (len(members.cohort.categories) - 1)
 
 

@@ -7,7 +7,7 @@ from sevscore.arrays import Floats
 from sevscore_training.model.head import Head
 from sevscore_training.model.layers import Layer, curve
 
-KNOTS = (8, 28)
+KNOTS = (8, 48)
 NARROWEST = 1e-7
 """Between two knots: a steeper segment would magnify rounding errors into the score's sixth decimal."""
 
@@ -31,4 +31,4 @@ def _tilted(knots: Floats, counts: Floats) -> Floats:
     tilts, categories = np.linspace(-40, 40, 1601), np.arange(len(counts))
     severities = softmax(np.log(counts) + np.outer(tilts, categories), axis=1) @ categories / categories[-1]
     inside = np.r_[knots[1] / 4, knots[1:-1], 1 - (1 - knots[-2]) / 4]
-    return np.interp(inside, severities, tilts)[:, None] + np.diff(np.log(counts))
+    return np.add.outer(np.interp(inside, severities, tilts), np.diff(np.log(counts)))
