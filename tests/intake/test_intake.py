@@ -195,6 +195,7 @@ NO_FEATURES = {
     "compact dates": 20200301 + COUNT % 9,
     "free text": [f"seen by {name} today" for name in made_up_names(ROWS)],
     "a few notes": [f"call {name}" for name in made_up_names(4)] + [None] * (ROWS - 4),
+    "two short notes": ["none"] * (ROWS - 2) + ["call Ann", "ask Bo"],
     "a long note": ["none"] * (ROWS - 1) + ["her daughter rang from abroad to ask"],
 }
 PREDICTORS = {

@@ -161,6 +161,16 @@ def test_a_ragged_row_is_refused_by_itself(score, line, rows):
     assert records(out)[3]["error"].startswith("Row 5 has")
 
 
+def test_one_row_with_an_extra_empty_cell_may_be_shifted(score):
+    assert scores(score("diabetes,pain,age,temperature,lactate\nno,Mild,68,38,5,\n")[1]) == [None]
+
+
+def test_an_absent_file_is_named(cli, model_folder, tmp_path):
+    status, _, messages = cli("score", model_folder, tmp_path / "absent.csv", "--out", tmp_path / "out.csv")
+    assert (status, [*tmp_path.iterdir()]) == (2, [])
+    assert "absent.csv: No such file" in messages
+
+
 def test_a_row_pushed_into_an_empty_column_is_refused(score):
     rows = [[*row[:6], ""] for row in [HEADER, *ROWS]] + [["x", "68", "38", "5", "1", "no", "Mild"]]
     assert scores(score(as_csv(rows))[1]) == [*SCORES, None]
@@ -241,6 +251,12 @@ def test_a_body_has_limits(scorer):
         score_body(scorer, as_csv().encode(), most_rows=2, most_bytes=1 << 20)
     with pytest.raises(TooLarge, match="unpacks to more than 1 MB"):
         score_body(scorer, gzip.compress(b"\n" * (2 << 20)), most_rows=2, most_bytes=1 << 20)
+
+
+def test_a_workbooks_repeated_text_counts_toward_its_size(scorer):
+    workbook = as_xlsx({"list": [HEADER] + [[*ROWS[0][:6], "x" * 30_000]] * 40})
+    with pytest.raises(TooLarge, match="unpacks to more than 1 MB"):
+        score_body(scorer, workbook, most_rows=100, most_bytes=1 << 20)
 
 
 def test_an_encoding_is_found_from_a_late_line(score):

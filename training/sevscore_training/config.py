@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from sevscore.clinical.mapping import FhirMapping
 from sevscore.errors import InputError
-from sevscore.sidecar import Card, Kind, Record, fold
+from sevscore.sidecar import Card, Kind, fold
 
 Encoder = Literal["auto", "linear", "additive", "network"]
 
@@ -26,7 +26,7 @@ def _as_rule(value: object) -> object:
 Label = Annotated[str, BeforeValidator(_as_text)]
 
 
-class FeatureConfig(Record, frozen=True):
+class FeatureConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Naming a column here also asks for it as a feature."""
 
     kind: Kind | None = None
@@ -53,7 +53,7 @@ class FeatureConfig(Record, frozen=True):
         return self.kind or ("number" if self.limits else "level" if self.levels else None)
 
 
-class Config(Record, frozen=True):
+class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     outcome: str | None = None
     order: list[Label] = []
     """From least to most severe."""

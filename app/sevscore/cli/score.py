@@ -1,6 +1,8 @@
 """`sevscore score`."""
 
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,19 +55,18 @@ def score(
 
     out = None if out == STANDARD_INPUT else out
     write = writer_for(out)
-    if out and out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"--out is the input, {file}, whose features would be lost. Name another file.")
+    if out and out.is_file() and os.path.samestat(out.stat(), os.fstat(0) if file == STANDARD_INPUT else file.stat()):
+        raise InputError("--out is the input, whose features would be lost. Name another file.")
     scorer, tally = Scorer.load(model), Tally()
     if scorer.sidecar.card.demo:
         notify(DEMO_NOTICE)
-    with (
-        whole_file(out) as target,
-        progress("Reading") as advance,
-        open_table(file, reading, [feature.name for feature in scorer.sidecar.features]) as table,
-    ):
-        scoring = TableScorer(scorer, table, reading.decimal, explain)
-        frames = tally.count(scoring, advance)
-        write(sort_frames(frames) if sort else frames, target)
+    with ExitStack() as stack:
+        with progress("Reading"):
+            table = stack.enter_context(open_table(file, reading, [f.name for f in scorer.sidecar.features]))
+            scoring = TableScorer(scorer, table, reading.decimal, explain)
+        with whole_file(out) as target, progress("Scoring") as advance:
+            frames = tally.count(scoring, advance)
+            write(sort_frames(frames) if sort else frames, target)
     for notice in scoring.binding.notices:
         notify(notice)
     for name, new in scoring.renamed.items():

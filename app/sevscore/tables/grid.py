@@ -124,7 +124,9 @@ def _fit(name: str, header: Row, body: list[Row]) -> tuple[Row, list[str]]:
         return header, []
     usual = [row for row in body if len(row) == width]
     shared = min(width, len(header))
-    if not any(filled(row[shared:]) for row in [header, *usual]):
+    # In a few rows, an extra empty cell may as well come from a stray separator that has shifted the others.
+    habit = width < len(header) or len(usual) > max(1, 0.9 * len(body))
+    if habit and not any(filled(row[shared:]) for row in [header, *usual]):
         return (header + [""] * width)[:width], []
     if width == len(header) + 1 > 2 and len(usual) == len(body) > 1 and _are_row_numbers([row[0] for row in body]):
         return ["", *header], ["The header is one name short, as R writes it: the first column holds row numbers."]

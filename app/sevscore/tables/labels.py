@@ -17,7 +17,7 @@ YES = ("yes", "y", "true", "t", "1", "wahr", "vrai", "verdadero", "vero", "verda
 NO = ("no", "n", "false", "f", "0", "falsch", "faux", "falso", "onwaar")
 TRUTH = dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
 
-_DRESSING = re.compile(r"^'(?=[=+\-@])|(?<=\d)[.,]0{1,2}$|(?<=^\d)[.,]0+$")
+_DRESSED = re.compile(r"'([=+\-@].*)|(-?\d+)(?:[.,]00?|\.0{4,})|(\d)\.000")
 
 
 def key(label: str) -> str:
@@ -25,7 +25,9 @@ def key(label: str) -> str:
 
     Beyond case and padding, it ignores the zeros of 1.0 and the apostrophe that keeps a formula text.
     """
-    return _DRESSING.sub("", normalize("NFC", fold(label)))
+    folded = normalize("NFC", fold(label))
+    dressed = _DRESSED.fullmatch(folded)
+    return dressed[dressed.lastindex or 0] if dressed else folded
 
 
 def as_text(cells: pl.Series) -> pl.Series:

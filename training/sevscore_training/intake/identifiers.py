@@ -120,6 +120,7 @@ def why_text_is_no_feature(column: str, labels: Labels, patients: Integers) -> s
     if len(labels.names) > min(MOST_LEVELS_UNASKED, max(15, 2 * len(pairs) ** 0.5)):
         return MANY_VALUES
     private = len(labels.names) > 2 and _NAMES_PRIVATE_TEXT.fullmatch(_words(column))
-    if private or (words[shared_by == 1] > 5).any() or (words > 12).any():
+    phrases = words[shared_by == 1]
+    if private or (phrases > 5).any() or (phrases > 1).sum() > len(words) / 2 or (words > 12).any():
         return FREE_TEXT
     return None
