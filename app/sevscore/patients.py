@@ -15,6 +15,7 @@ from sevscore.sidecar import Feature, fold
 
 UNKNOWN_NAMES_SHOWN = 10
 NAME_LENGTH_SHOWN = 80
+NUMPY_VALUES = (np.generic, np.ndarray)
 
 
 class PatientReader:
@@ -70,7 +71,7 @@ def near_miss(name: str, known: tuple[str, ...]) -> str | None:
 
 def plain(features: Mapping[str, Any]) -> dict[str, Any]:
     """With Python's own scalars for NumPy's, whose booleans would otherwise pass as numbers."""
-    return {name: value.item() if isinstance(value, np.generic) else value for name, value in features.items()}
+    return {name: value.tolist() if isinstance(value, NUMPY_VALUES) else value for name, value in features.items()}
 
 
 def _field(feature: Feature) -> core_schema.TypedDictField:

@@ -18,6 +18,7 @@ def refusal(scorer, features):
     [
         ("age", True, "wrong_type"),
         ("age", np.True_, "wrong_type"),
+        ("age", np.array(True), "wrong_type"),
         ("age", "68", "wrong_type"),
         ("age", [68], "wrong_type"),
         ("age", float("inf"), "wrong_type"),
