@@ -11,6 +11,8 @@ from sevscore_training.model.layers import Activation, Dense, Layer, Pick, Ramps
 from sevscore_training.model.newton import Block, Component, Estimate, smooth_shape
 from sevscore_training.model.stereotype import Stereotype
 
+LINEAR_SLOPE_SD, ADDITIVE_SLOPE_SD = 0.3, 0.1
+"""Curves can bend to serve one boundary at the others' cost, so their head's slopes are held closer together."""
 MOST_SEGMENTS = 16
 SEGMENTS_IN_ALL = 600
 
@@ -48,7 +50,7 @@ class Additive:
 
 
 def fit_linear(sample: Sample) -> Additive:
-    return _fit(sample, chain(), [np.array([0.0, 1])] * len(sample.numeric), sample.spreads)
+    return _fit(sample, chain(), [np.array([0.0, 1])] * len(sample.numeric), sample.spreads, LINEAR_SLOPE_SD)
 
 
 def fit_additive(sample: Sample) -> Additive:
@@ -61,10 +63,11 @@ def fit_additive(sample: Sample) -> Additive:
     ]
     columns = np.arange(len(knots)).repeat([len(own) - 1 for own in knots])
     ramps = Ramps(np.concatenate([own[:-1] for own in knots]), np.concatenate([own[1:] for own in knots]))
-    return _fit(sample.first(MOST_CELLS // len(columns)), chain(Pick(columns), ramps), knots, sample.spreads)
+    fitted = sample.first(MOST_CELLS // len(columns))
+    return _fit(fitted, chain(Pick(columns), ramps), knots, sample.spreads, ADDITIVE_SLOPE_SD)
 
 
-def _fit(sample: Sample, basis: Layer, knots: list[Floats], spreads: Floats) -> Additive:
+def _fit(sample: Sample, basis: Layer, knots: list[Floats], spreads: Floats, slope_sd: float) -> Additive:
     """A weight is its curve's rise between two knots, so a monotone curve is one whose weights share a sign."""
     sizes = [len(own) - 1 for own in knots]
     prior = [
@@ -75,7 +78,7 @@ def _fit(sample: Sample, basis: Layer, knots: list[Floats], spreads: Floats) -> 
     means = x.mean(axis=0)
     x -= means
     model = Stereotype(x, sample.outcomes, sample.counts)
-    estimate = model.fit(prior, sample.directions.repeat(sizes))
+    estimate = model.fit(prior, sample.directions.repeat(sizes), slope_sd)
     weights, intercepts, slopes = model.split(estimate.parameters)
     covariance = _covariance(model, estimate, sample)[: len(weights), : len(weights)]
     return Additive(basis, weights, -means @ weights, intercepts, slopes, covariance, estimate.freedom, len(x))

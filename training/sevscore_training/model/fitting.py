@@ -63,7 +63,7 @@ def _linear(members: Members, without: Without) -> Model:
 
 def _additive(members: Members, without: Without) -> Model:
     fitted = members.additive("additive", without)
-    tuning = members.unseen(lambda left_out: [members.additive("additive", left_out).score], without)[:, 0]
+    tuning = members.unseen(lambda left_out: members.additive("additive", left_out).score, without)
     low, high = fitted.head.knots
     inner = np.quantile(tuning, np.linspace(0, 1, HEAD_SEGMENTS + 1)[1:-1]).round(3)
     guess = fitted.head.with_knots(np.union1d([low, high], inner[(low < inner) & (inner < high)]))

@@ -12,7 +12,7 @@ from scipy.special import log_softmax, softmax
 
 from sevscore.arrays import Floats, Integers
 from sevscore_training.model.layers import Activation, Dense, Layer, chain, curve
-from sevscore_training.model.newton import Block, Component, maximise, smooth_shape
+from sevscore_training.model.newton import Block, Component, Evaluation, maximise, smooth_shape
 
 BINS = 200
 FACTOR_VARIANCE = 0.04
@@ -103,8 +103,9 @@ def calibrate(guess: Head, scores: Floats, outcomes: Integers) -> Head:
         return levels + parameters[:boundaries] + parts.sum(axis=2), parts
 
     owner = np.concatenate([np.arange(boundaries), np.arange(boundaries).repeat(segments)])
+    is_shift = np.arange(len(owner)) < boundaries
 
-    def likelihood(parameters: Floats) -> tuple[float, Floats, Floats]:
+    def likelihood(parameters: Floats) -> Evaluation:
         fitted, parts = log_odds(parameters, centres)
         log_p = log_softmax(fitted @ summing, axis=1)
         at_least = np.exp(log_p) @ summing.T
@@ -115,9 +116,10 @@ def calibrate(guess: Head, scores: Floats, outcomes: Integers) -> Head:
         for boundary in range(boundaries):
             own = owner == boundary
             information[own] = derivatives[:, own].T @ (covariance[:, boundary, owner] * derivatives)
-        return -np.sum(counts * log_p), (residuals[:, owner] * derivatives).sum(axis=0), information
+        gradient = (residuals[:, owner] * derivatives).sum(axis=0)
+        return Evaluation(-np.sum(counts * log_p), gradient, information, np.diag(np.where(is_shift, 0, gradient)))
 
-    shift_penalty = np.diag(np.where(np.arange(len(owner)) < boundaries, SHIFT_SD**-2, 0))
+    shift_penalty = np.diag(is_shift / SHIFT_SD**2)
     prior = Block(slice(boundaries, None), _factor_prior(guess))
     estimate = maximise(likelihood, np.zeros(len(owner)), [prior], shift_penalty, np.zeros_like(owner))
     return Head(guess.knots, log_odds(estimate.parameters, guess.knots)[0])

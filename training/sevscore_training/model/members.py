@@ -14,7 +14,7 @@ from sevscore_training.cohort import Cohort
 from sevscore_training.folds import Folds, Without
 from sevscore_training.model.additive import Additive, fit_additive, fit_linear
 from sevscore_training.model.inputs import Inputs, Sample
-from sevscore_training.model.layers import Layer, run
+from sevscore_training.model.layers import Layer, chain, run
 from sevscore_training.model.network import fit_blurred, fit_network
 from sevscore_training.model.trees import fit_deep_trees, fit_shallow_trees
 
@@ -32,28 +32,26 @@ MOST_TUNING_ROWS = 30_000
 class Members:
     def __init__(self, cohort: Cohort, folds: Folds, seed: int) -> None:
         self.cohort, self.folds, self._seed = cohort, folds, seed
+        random = np.random.default_rng(seed)
+        self._tuning = {fold: random.permutation(folds.inside(fold))[:MOST_TUNING_ROWS] for fold in folds.judged}
         self.inputs = cache(self._inputs)
         self.additive = cache(self._additive)
         self.stages = cache(self._stages)
         self.unseen_severities = cache(self._unseen_severities)
 
-    def unseen(self, fitted: Callable[[Without], list[Layer]], without: Without) -> Floats:
-        """(tuning rows, layers): what layers give when fitted without the row's fold, and without those named."""
-        parts = []
-        for fold, rows in self._tuning_rows(without).items():
-            x = run(self.inputs(without | {fold}), self.cohort.values[rows])
-            parts.append(np.hstack([run(layer, x) for layer in fitted(without | {fold})]))
-        return np.vstack(parts)
+    def unseen(self, fitted: Callable[[Without], Layer], without: Without) -> Floats:
+        """For each tuning row, what a layer gives when fitted without the row's fold, and without those named."""
+        parts = [
+            run(chain(self.inputs(without | {fold}), fitted(without | {fold})), self.cohort.values[rows])
+            for fold, rows in self._tuning_rows(without).items()
+        ]
+        return np.vstack(parts)[:, 0]
 
     def tuning_outcomes(self, without: Without) -> Integers:
         return np.concatenate([self.cohort.outcomes[rows] for rows in self._tuning_rows(without).values()])
 
     def _tuning_rows(self, without: Without) -> dict[int, Integers]:
-        return {
-            fold: np.random.default_rng(self._seed).permutation(self.folds.inside(fold))[:MOST_TUNING_ROWS]
-            for fold in self.folds.judged
-            if fold not in without
-        }
+        return {fold: rows for fold, rows in self._tuning.items() if fold not in without}
 
     def _inputs(self, without: Without) -> Inputs:
         return Inputs.fit(self.cohort.features, self.cohort.values, self.folds.outside(without))
@@ -70,5 +68,5 @@ class Members:
             return [self.additive(member, without).severity]
         return FLEXIBLE[member](self._sample(without))
 
-    def _unseen_severities(self, member: str, without: Without) -> Floats:
-        return self.unseen(lambda left_out: self.stages(member, left_out), without)
+    def _unseen_severities(self, member: str, stage: int, without: Without) -> Floats:
+        return self.unseen(lambda left_out: self.stages(member, left_out)[stage], without)

@@ -6,17 +6,19 @@ maximum of the marginal likelihood by MacKay's fixed-point update, so that no se
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import LinAlgError, cholesky
+from scipy.linalg.lapack import dpotri
 from scipy.optimize import nnls
 
 from sevscore.arrays import Floats, Integers
 from sevscore.errors import InputError
 
-TUNING_STEPS = range(1, 9)
+TUNING_STEPS = range(1, 10)
 MOST_STEPS = 300
-TOLERANCE = 1e-8
+TOLERANCE = 1e-4
 """Of the loss that one more step would remove."""
 LARGEST_VARIANCE = 25.0
 """Keeps the fit finite where a feature separates the categories."""
@@ -24,8 +26,18 @@ FAMILY_WEIGHT = 4.0
 GUESS_WEIGHT = 0.5
 """How many parameters' worth of evidence pull a variance toward its family's, and the family's toward its guess."""
 
-Likelihood = Callable[[Floats], tuple[float, Floats, Floats]]
-"""From parameters to the negative log likelihood, its gradient and the Fisher information."""
+
+class Evaluation(NamedTuple):
+    loss: float
+    """The negative log likelihood."""
+    gradient: Floats
+    information: Floats
+    """Fisher's: the expected Hessian."""
+    remainder: Floats
+    """The Hessian less the information."""
+
+
+Likelihood = Callable[[Floats], Evaluation]
 
 
 @dataclass(frozen=True)
@@ -62,32 +74,43 @@ def maximise(
 ) -> Estimate:
     """Fit to convergence. A parameter whose sign is 1 or -1 never takes the other sign."""
     variances = [np.array([component.guess for component in block.components]) for block in blocks]
-    parameters, (loss, gradient, information) = start, likelihood(start)
+    penalty = fixed_penalty + _precision(blocks, variances, len(start))
+    parameters, here = start, likelihood(start)
     for step in range(MOST_STEPS):
-        penalty = fixed_penalty + _precision(blocks, variances, len(start))
-        slope = gradient + penalty @ parameters
-        covariance = cho_solve(cho_factor(information + penalty), np.eye(len(start)))
+        slope = here.gradient + penalty @ parameters
+        covariance = _inverse_hessian(here, penalty, exact=step > TUNING_STEPS.stop)
         move = _keep_signs(parameters - covariance @ slope, covariance, signs) - parameters
-        gain, objective = -slope @ move, loss + parameters @ penalty @ parameters / 2
-        if gain < TOLERANCE * (1 + objective / 1e3) and step >= TUNING_STEPS.stop:
-            return Estimate(parameters, covariance, penalty)
-        for length in 0.5 ** np.arange(30):
-            if length * gain < TOLERANCE / 100:
+        gain, objective = -slope @ move, here.loss + parameters @ penalty @ parameters / 2
+        if gain < TOLERANCE and step >= TUNING_STEPS.stop:
+            return Estimate(parameters + move, covariance, penalty)
+        length = 1.0
+        while length * gain > TOLERANCE / 100:
+            there = likelihood(trial := parameters + length * move)
+            if there.loss + trial @ penalty @ trial / 2 <= objective - length * gain / 10:
+                parameters, here = trial, there
                 break
-            trial = parameters + length * move
-            found = likelihood(trial)
-            if found[0] + trial @ penalty @ trial / 2 <= objective - length * gain / 10:
-                parameters, (loss, gradient, information) = trial, found
-                break
+            length /= 2
         if step in TUNING_STEPS:
             variances = _tuned(blocks, variances, Estimate(parameters, covariance, penalty))
+            penalty = fixed_penalty + _precision(blocks, variances, len(start))
     raise InputError("The fit did not converge. Leave out any feature that gives the outcome away, and train again.")
+
+
+def _inverse_hessian(here: Evaluation, penalty: Floats, exact: bool) -> Floats:
+    """The exact Hessian converges fastest near the optimum; the information is positive definite everywhere."""
+    try:
+        root = cholesky(here.information + penalty + exact * here.remainder, check_finite=False)
+    except LinAlgError:
+        root = cholesky(here.information + penalty)
+    upper, _ = dpotri(root)
+    inverse: Floats = upper + np.triu(upper, 1).T
+    return inverse
 
 
 def _precision(blocks: Sequence[Block], variances: list[Floats], size: int) -> Floats:
     precision = np.zeros((size, size))
     for block, weights in zip(blocks, variances, strict=True):
-        covariance = np.tensordot(weights, [component.shape for component in block.components], 1)
+        covariance = sum(weight * component.shape for weight, component in zip(weights, block.components, strict=True))
         precision[block.span, block.span] = np.linalg.inv(covariance)
     return precision
 

@@ -8,11 +8,14 @@ from scipy.optimize import isotonic_regression, nnls
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore_training.folds import Without
 from sevscore_training.model.members import Members
+from sevscore_training.model.trees import STAGES
 
 CANDIDATES = ("linear", "additive", "network", "shallow trees", "deep trees")
 """From the simplest to the most complex."""
 TIE = 0.0005
 """The share of the outcome's variance that is too small to be worth a more complex model."""
+NEGLIGIBLE = 0.0001
+"""And the share that is too small to be worth more trees, or one more member of a blend."""
 EVENNESS = 5.0
 """How many patients' worth of evidence pull the members' shares toward each other."""
 PILED_UP = 0.2
@@ -32,11 +35,22 @@ class Part:
 def choose(members: Members, without: Without) -> list[Part]:
     """The best stage of each candidate, blended; those that add nothing are left out."""
     truth = truth_of(members, without)
-    errors = [members.unseen_severities(member, without) - truth[:, None] for member in CANDIDATES]
-    stages = [int(np.mean(staged**2, axis=0).argmin()) for staged in errors]
-    best = np.column_stack([staged[:, stage] for staged, stage in zip(errors, stages, strict=True)])
-    parts = map(Part, CANDIDATES, stages, simplest_shares(best, float(truth.var())).tolist())
-    return [part for part in parts if part.share]
+    stages = [_best_stage(member, members, without) for member in CANDIDATES]
+    estimates = [members.unseen_severities(*pair, without) for pair in zip(CANDIDATES, stages, strict=True)]
+    shares = simplest_shares(np.column_stack(estimates) - truth[:, None], float(truth.var()))
+    return [part for part in map(Part, CANDIDATES, stages, shares.tolist()) if part.share]
+
+
+def _best_stage(member: str, members: Members, without: Without) -> int:
+    """Training goes on until two stages in a row have not paid."""
+    truth, best, least = truth_of(members, without), 0, np.inf
+    for stage in range(len(STAGES) if "trees" in member else 1):
+        error = np.mean((members.unseen_severities(member, stage, without) - truth) ** 2)
+        if error < least - NEGLIGIBLE * truth.var():
+            best, least = stage, error
+        elif stage == best + 2:
+            break
+    return best
 
 
 def simplest_shares(errors: Floats, variance: float) -> Floats:
@@ -58,7 +72,7 @@ def simplest_shares(errors: Floats, variance: float) -> Floats:
             return np.array(alone)
     for member in members[::-1]:
         kept = (best > 0) & (members != member)
-        if kept.any() and mean_error(simpler := _shares(errors, kept)) <= least + TIE / 5 * variance:
+        if kept.any() and mean_error(simpler := _shares(errors, kept)) <= least + NEGLIGIBLE * variance:
             best = simpler
     return best
 
@@ -88,7 +102,7 @@ def with_blurred(parts: list[Part], members: Members, without: Without) -> list[
 
 def severities(parts: list[Part], members: Members, without: Without) -> Floats:
     """The blend's estimate for each tuning row."""
-    estimates = [members.unseen_severities(part.member, without)[:, part.stage] for part in parts]
+    estimates = [members.unseen_severities(part.member, part.stage, without) for part in parts]
     return np.average(estimates, axis=0, weights=[part.share for part in parts]).astype(float)
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from sevscore.arrays import Floats, Integers
 from sevscore_training.model.head import running_sum
-from sevscore_training.model.newton import Block, Estimate, maximise
+from sevscore_training.model.newton import Block, Estimate, Evaluation, maximise
 
-SLOPE_SD = 0.3
-"""Of the prior on each boundary's log slope. Free slopes run to 0 beside a rare category."""
 INTERCEPT_SD = 100.0
 PIN = 1e6
 BLOCK = 4096
@@ -26,8 +26,11 @@ class Stereotype:
     outcomes: Integers
     counts: Floats
 
-    def fit(self, prior: Sequence[Block], signs: Integers, slope_sd: float = SLOPE_SD) -> Estimate:
-        """Starts from equal slopes, where the problem is convex. An empty prior leaves the weights unpenalised."""
+    def fit(self, prior: Sequence[Block], signs: Integers, slope_sd: float) -> Estimate:
+        """Starts from equal slopes, where the problem is convex. An empty prior leaves the weights unpenalised.
+
+        `slope_sd` is of the prior on each log slope: free slopes run to 0 beside a rare category.
+        """
         columns, boundaries = self.x.shape[1], len(self.counts) - 1
         start = np.concatenate([np.zeros(columns), np.diff(np.log(self.counts)), np.zeros(boundaries)])
         # Encoder and head share one scale. It is pinned by the mean log slope, in which well-known slopes count most.
@@ -42,12 +45,9 @@ class Stereotype:
         intercepts, log_slopes = parameters[self.x.shape[1] :].reshape(2, -1)
         return parameters[: self.x.shape[1]], intercepts, np.exp(log_slopes.clip(-30, 30))
 
-    def __call__(self, parameters: Floats) -> tuple[float, Floats, Floats]:
-        loss, gradient, information = self._block(parameters, slice(BLOCK))
-        for start in range(BLOCK, len(self.x), BLOCK):
-            more = self._block(parameters, slice(start, start + BLOCK))
-            loss, gradient, information = loss + more[0], gradient + more[1], information + more[2]
-        return loss, gradient, information
+    def __call__(self, parameters: Floats) -> Evaluation:
+        blocks = (self._block(parameters, slice(start, start + BLOCK)) for start in range(0, len(self.x), BLOCK))
+        return reduce(lambda total, more: Evaluation(*map(add, total, more)), blocks)
 
     def row_gradients(self, parameters: Floats) -> Floats:
         """(rows, parameters)."""
@@ -68,11 +68,15 @@ class Stereotype:
         loss = np.log(totals).sum() - logits[outcomes, np.arange(len(outcomes))].sum()
         return scores, probabilities, summing @ probabilities - summing[:, outcomes], loss
 
-    def _block(self, parameters: Floats, rows: slice) -> tuple[float, Floats, Floats]:
+    def _block(self, parameters: Floats, rows: slice) -> Evaluation:
         x, slopes = self.x[rows], self.split(parameters)[2]
         scores, probabilities, residuals, loss = self._predict(parameters, rows)
         summing = running_sum(len(slopes))
-        gradient = np.concatenate([(slopes @ residuals) @ x, residuals.sum(axis=1), slopes * (residuals @ scores)])
+        by_weight, by_slope = slopes[:, None] * (residuals @ x), slopes * (residuals @ scores)
+        gradient = np.concatenate([by_weight.sum(axis=0), residuals.sum(axis=1), by_slope])
+        remainder, of_weights, of_slopes = np.zeros((len(gradient),) * 2), slice(x.shape[1]), slice(-len(slopes), None)
+        remainder[of_slopes, of_slopes] = np.diag(by_slope)
+        remainder[of_slopes, of_weights], remainder[of_weights, of_slopes] = by_weight, by_weight.T
 
         # The information is the covariance, over a patient's possible outcomes, of the derivatives of its logit.
         by_score = (slopes @ summing)[:, None] - (slopes @ summing) @ probabilities
@@ -84,4 +88,4 @@ class Stereotype:
             (at_least @ factor)[worse] - (at_least * factor) @ at_least.T for factor in np.vander(scores, 3, True).T
         )
         head = np.block([[plain, once * slopes], [(once * slopes).T, twice * np.outer(slopes, slopes)]])
-        return loss, gradient, np.block([[weighted.T @ weighted, mixed.T], [mixed, head]])
+        return Evaluation(loss, gradient, np.block([[weighted.T @ weighted, mixed.T], [mixed, head]]), remainder)

@@ -1,6 +1,7 @@
 """Boosted trees, which `auto` blends in where the truth has steps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import lightgbm
@@ -13,7 +14,7 @@ from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.inputs import Sample
 from sevscore_training.model.layers import Activation, Layer, chain
 
-STAGES = (15, 25, 40, 65, 100, 160, 260)
+STAGES = (15, 25, 40, 65, 100, 160, 260, 420)
 """The numbers of trees that cross-validation chooses among."""
 SETTINGS = {
     "objective": "cross_entropy",
@@ -21,6 +22,7 @@ SETTINGS = {
     "lambda_l2": 1,
     "feature_fraction_bynode": 0.5,
     "max_bin": 127,
+    "feature_pre_filter": False,
     "num_threads": 1,
     "force_col_wise": True,
     "deterministic": True,
@@ -42,21 +44,25 @@ def fit_deep_trees(sample: Sample) -> list[Layer]:
 def _fit(sample: Sample, shape: dict[str, Any]) -> list[Layer]:
     """The expected category, from 0 to 1, at each stage."""
     settings = SETTINGS | shape | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
-    data = lightgbm.Dataset(sample.x, sample.outcomes / sample.boundaries, params={"feature_pre_filter": False})
-    booster = lightgbm.train(settings, data, STAGES[-1], keep_training_booster=True)
-    booster.free_dataset()
+    booster = lightgbm.Booster(settings, lightgbm.Dataset(sample.x, sample.outcomes / sample.boundaries))
     return [chain(Forest(booster, trees), Activation("Sigmoid")) for trees in STAGES]
 
 
 @dataclass(frozen=True)
 class Forest:
-    """The sum of a booster's first trees."""
+    """The sum of a booster's first trees, which are grown when they are first needed."""
 
     booster: lightgbm.Booster
     trees: int
 
+    @cached_property
+    def _grown(self) -> lightgbm.Booster:
+        for _ in range(self.booster.current_iteration(), self.trees):
+            self.booster.update()
+        return self.booster
+
     def __call__(self, x: Tensor) -> Tensor:
-        sums = self.booster.predict(x.numpy(), num_iteration=self.trees, raw_score=True, num_threads=1)
+        sums = self._grown.predict(x.numpy(), num_iteration=self.trees, raw_score=True, num_threads=1)
         return torch.tensor(sums)[:, None]
 
     def write(self, graph: GraphBuilder, x: str) -> str:
@@ -73,7 +79,7 @@ class Forest:
             return len(branches) - 1, 0
 
         roots = []
-        for tree in self.booster.dump_model(self.trees)["tree_info"]:
+        for tree in self._grown.dump_model(self.trees)["tree_info"]:
             root = tree["tree_structure"]
             if "leaf_value" in root:  # A root must be a branch.
                 root = {"split_feature": 0, "threshold": 0.0, "left_child": root, "right_child": root}
