@@ -25,6 +25,9 @@ def cause(connection):
 def test_a_large_body_is_refused_before_it_is_read(strict):
     with raw(strict, head(MEGABYTE + 1)) as connection:
         assert cause(connection) == (413, "body_too_large")
+    with raw(strict, head(20 * MEGABYTE, more="connection: close\r\n") + b" " * 20 * MEGABYTE) as connection:
+        assert cause(connection) == (413, "body_too_large")
+        assert connection.recv(1) == b""
     assert strict.post("/score", content=iter([b" " * MEGABYTE, BODY])).status_code == 413
     assert strict.post("/score", content=b" " * 5 * MEGABYTE).status_code == 413
     assert strict.post("/score", content=iter([BODY.ljust(MEGABYTE)])).status_code == 200

@@ -127,7 +127,7 @@ def prepare_process() -> None:
     sys.setswitchinterval(0.001)
     # Collections then skip all that was imported, and are rare within a batch.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(20_000)
 
 
 def _fail(call: Call, error: Exception) -> tuple[Reply, str]:

@@ -42,6 +42,7 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._watch.cancel()
         super().connection_lost(exc)
+        self.cycle = None  # type: ignore[assignment]  # It points back here, and would wait for the collector.
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
@@ -84,6 +85,8 @@ class Connection(HttpToolsProtocol):
         self._receiving = False
         self._received = self._seconds_receiving = self._seconds_idle = 0
         super().on_message_complete()
+        if self.cycle and self.cycle.response_complete and not self.cycle.keep_alive:
+            self.transport.close()
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: object) -> None:
         task = self.loop.create_task(self._app.respond(cycle.scope, cycle.receive, partial(self._send, cycle)))
@@ -101,7 +104,8 @@ class Connection(HttpToolsProtocol):
             if self.flow.write_paused:
                 await self.flow.drain()
         cycle.response_complete = True
-        if not cycle.keep_alive:
+        # Closing on a client that is still sending would reset the connection before it reads the refusal.
+        if not cycle.keep_alive and (cycle.waiting_for_100_continue or not cycle.more_body):
             self.transport.close()
         elif self.pipeline:
             self.on_response_complete()

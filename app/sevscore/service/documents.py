@@ -24,7 +24,7 @@ class Repeating(dict[str, Any]):
     @property
     def errors(self) -> list[Finding]:
         return [
-            {"feature": name, "code": "repeated", "message": f"{name} is given more than once. Give it once."}
+            {"feature": name, "code": "repeated_feature", "message": f"{name} is given more than once. Give it once."}
             for name in map(_shown, self.names[:UNKNOWN_NAMES_SHOWN])
         ]
 

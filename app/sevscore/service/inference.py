@@ -24,6 +24,7 @@ from sevscore.service.replies import Failure, Reply, json_reply
 from sevscore.service.tensors import DATATYPES, Parameters, Tensor, invalid
 
 JSON_LENGTH = "inference-header-content-length"
+MOST_INPUTS = 10_000
 OUTPUTS = {
     "score": "FP64",
     "category": "BYTES",
@@ -43,7 +44,7 @@ class Wanted(BaseModel, strict=True):
 class Request(BaseModel, strict=True):
     id: Annotated[str, Field(max_length=256)] | None = None
     parameters: Parameters = Parameters()
-    inputs: Annotated[list[Tensor], Field(min_length=1, fail_fast=True)]
+    inputs: Annotated[list[Tensor], Field(min_length=1, max_length=MOST_INPUTS, fail_fast=True)]
     outputs: Annotated[list[Wanted], Field(max_length=len(OUTPUTS))] = []
 
 
