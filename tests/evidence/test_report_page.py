@@ -110,6 +110,7 @@ def test_a_tiny_evaluation_shows_undefined_figures_as_such(model, rows, outcomes
     json.dumps(evaluation, allow_nan=False)
     for text in (Page(report.render(model, evaluation)).text, terminal.summarise(evaluation)):
         assert "n/a" in text
+        assert "too few to validate" in text
         assert not re.search(r"\b(nan|inf)\b", text, re.IGNORECASE)
 
 

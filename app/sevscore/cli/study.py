@@ -42,10 +42,10 @@ def bottleneck(
         Decides the patients and the starting weights.
     """
     _prepare(out)
-    from sevscore_training.studies import bottleneck
+    from sevscore_training.studies.bottleneck import reproduce
 
     with progress("Simulating") as advance:
-        findings = bottleneck.study(rows=rows, epochs=epochs, seed=seed, progress=advance)
+        findings = reproduce(rows=rows, epochs=epochs, seed=seed, progress=advance)
     _present(findings, out)
 
 
@@ -96,10 +96,10 @@ def heads(
     for notice in [*cohort.notices, *(f"Left out {rows:,}: {reason}" for reason, rows in cohort.left_out.items())]:
         notify(notice)
 
-    from sevscore_training.studies import heads
+    from sevscore_training.studies.heads import reproduce
 
     with progress("Splitting") as advance:
-        findings = heads.study(cohort, repeats=repeats, epochs=epochs, seed=settings.seed, progress=advance)
+        findings = reproduce(cohort, repeats=repeats, epochs=epochs, seed=settings.seed, progress=advance)
     _present(findings, out)
 
 

@@ -1,16 +1,17 @@
 """What should stop a deployment, and what calls for care.
 
-A fault is named only where its interval rules out chance. The cut-offs are conventions; docs/validation.md lists them.
+The cut-offs are conventions; docs/validation.md lists them.
 """
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 from sevscore.folder import DEMO_NOTICE
 from sevscore.sidecar import Sidecar
 from sevscore_training.evidence.intervals import Interval
 from sevscore_training.evidence.performance import Data
 
-Concern = tuple[str, str]
 STOP, CAUTION = "stop", "caution"
 
 WEAK_ORC = 0.65
@@ -19,6 +20,7 @@ SLOPES = (0.8, 1.25)
 INTERCEPTS = (-0.25, 0.25)
 CALIBRATION_ERROR = 0.05
 LEAST_REACH = 0.4
+COMMON = 20
 LEAST_SENSITIVITY = 0.5
 FEW_PATIENTS = 100
 LEFT_OUT = 0.1
@@ -30,10 +32,18 @@ NAMES_SHOWN = 6
 NEEDED_ON_CARD = {"intended_use": "intended use", "population": "population", "outcome": "outcome's definition"}
 
 
+class Concern(NamedTuple):
+    level: str
+    message: str
+
+
+_stop, _caution = partial(Concern, STOP), partial(Concern, CAUTION)
+
+
 def concerns(evidence: Data, sidecar: Sidecar) -> list[dict[str, str]]:
     checks = [_data, _ranking, _calibration, _thresholds, _size, _rivals, _subgroups, _drift, _card]
     found = [concern for check in checks for concern in check(evidence, sidecar)]
-    return [{"level": level, "message": text} for level, text in sorted(found, key=lambda c: c[0] != STOP)]
+    return [concern._asdict() for concern in sorted(found, key=lambda concern: concern.level != STOP)]
 
 
 def or_worse(category: str, categories: list[str]) -> str:
@@ -48,36 +58,35 @@ def has_drifted(entry: Data) -> bool:
 def _data(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     cohort = evidence["cohort"]
     if sidecar.card.demo:
-        yield STOP, f"{DEMO_NOTICE} The model learned from simulated patients."
+        yield _stop(f"{DEMO_NOTICE} The model learned from simulated patients.")
     if cohort["leaking"]:
-        yield (
-            STOP,
-            (
-                f"The outcome seems to be given away by {_listed(cohort['leaking'])}. Unless that is known at the "
-                "moment of scoring, every figure here is too good: train again without it."
-            ),
+        yield _stop(
+            f"The outcome seems to be given away by {_listed(cohort['leaking'])}. Unless that is known at the "
+            "moment of scoring, every figure here is too good: train again without it."
         )
     # Patients who match in every count and quartile are the same patients, in whatever order.
-    if "drift" in evidence and cohort["features"] == sidecar.metrics.get("cohort", {}).get("features"):
-        yield STOP, "These are the patients that the model was fitted to, so the figures are too good. Use new ones."
+    training = sidecar.metrics.get("cohort", {})
+    if "drift" in evidence and all(cohort[key] == training.get(key) for key in ("by_outcome", "features")):
+        yield _stop("These are the patients that the model was fitted to, so the figures are too good. Use new ones.")
     left_out = sum(cohort["left_out"].values())
     if (share := left_out / (left_out + cohort["rows"])) > LEFT_OUT:
-        yield CAUTION, f"{share:.0%} of the file's rows were left out. The figures may not hold for patients like them."
+        yield _caution(
+            f"{share:.0%} of the file's rows were left out. The figures may not hold for patients like them."
+        )
 
 
 def _ranking(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     orc, skill = evidence["overall"]["orc"], evidence["overall"]["skill"]
     if orc["value"] <= 0.5 or (orc["low"] is not None and orc["low"] <= 0.5):
-        yield STOP, f"The score is not shown to rank patients better than chance (ORC {orc['value']:.2f})."
+        yield _stop(f"The score is not shown to rank patients better than chance (ORC {orc['value']:.2f}).")
     elif orc["value"] < WEAK_ORC:
-        yield CAUTION, f"The score ranks patients only weakly (ORC {orc['value']:.2f}, where 0.5 is chance)."
+        yield _caution(f"The score ranks patients only weakly (ORC {orc['value']:.2f}, where 0.5 is chance).")
     if skill["low"] is not None and skill["low"] <= 0:
-        yield STOP, "The probabilities are not shown to beat giving every patient the same, average risks."
+        yield _stop("The probabilities are not shown to beat giving every patient the same, average risks.")
     before = evidence.get("at_training", {}).get("orc", {}).get("value")
     if before and _below(orc, before) and orc["value"] < before - ORC_LOSS:
-        yield (
-            CAUTION,
-            f"The score ranks these patients worse than at training (ORC {orc['value']:.2f}, from {before:.2f}).",
+        yield _caution(
+            f"The score ranks these patients worse than at training (ORC {orc['value']:.2f}, from {before:.2f})."
         )
 
 
@@ -85,11 +94,11 @@ def _calibration(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     faults: dict[str, list[str]] = {STOP: [], CAUTION: []}
     for boundary in evidence["boundaries"]:
         if fault := _miscalibration(boundary["calibration"], evidence["patients"]):
-            faults[fault[0]].append(f"of {or_worse(boundary['category'], sidecar.categories)} is {fault[1]}")
+            faults[fault.level].append(f"of {or_worse(boundary['category'], sidecar.categories)} is {fault.message}")
     cure = " `sevscore recalibrate` adapts the risks to these patients." if "drift" in evidence else ""
     for level, found in faults.items():
         if found:
-            yield level, f"The stated risk {'; that '.join(found)}.{cure}"
+            yield Concern(level, f"The stated risk {'; that '.join(found)}.{cure}")
 
 
 def _miscalibration(calibration: Data, patients: int) -> Concern | None:
@@ -97,13 +106,13 @@ def _miscalibration(calibration: Data, patients: int) -> Concern | None:
     found = []
     if level := _departure(intercept, 0, *INTERCEPTS):
         rates = f"{calibration['predicted']:.1%} predicted, {calibration['observed']:.1%} observed"
-        found.append((level, f"too {'low' if intercept['value'] > 0 else 'high'} ({rates})"))
+        found.append(Concern(level, f"too {'low' if intercept['value'] > 0 else 'high'} ({rates})"))
     if level := _departure(slope, 1, *SLOPES):
-        found.append((level, f"too {'extreme' if slope['value'] < 1 else 'timid'} (slope {slope['value']:.2f})"))
+        found.append(Concern(level, f"too {'extreme' if slope['value'] < 1 else 'timid'} (slope {slope['value']:.2f})"))
     # A perfect model's error is about 1.3 / √patients at most.
     if calibration["error"] > max(CALIBRATION_ERROR, 2 / patients**0.5):
-        found.append((CAUTION, f"off by {calibration['error'] * 100:.0f} percentage points on average"))
-    return min(found, key=lambda fault: fault[0] != STOP, default=None)
+        found.append(Concern(CAUTION, f"off by {calibration['error'] * 100:.0f} percentage points on average"))
+    return min(found, key=lambda fault: fault.level != STOP, default=None)
 
 
 def _departure(figure: Interval, ideal: float, low: float, high: float) -> str | None:
@@ -114,40 +123,36 @@ def _departure(figure: Interval, ideal: float, low: float, high: float) -> str |
 
 
 def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
-    rare = [c for c in evidence["categories"] if c["assigned"] < LEAST_REACH * c["observed"] and c["observed"] >= 20]
+    rare = [
+        c for c in evidence["categories"] if c["assigned"] < LEAST_REACH * c["observed"] and c["observed"] >= COMMON
+    ]
     for category in rare:
-        never = not category["assigned"] and category["category"] == sidecar.categories[-1]
-        yield (
-            STOP if never else CAUTION,
-            (
-                f"“{category['category']}” happened {category['observed']:,} times, but the model gave it "
-                f"{category['assigned']:,} times. Review the thresholds."
-            ),
+        level = STOP if not category["assigned"] and category["category"] == sidecar.categories[-1] else CAUTION
+        yield Concern(
+            level,
+            f"“{category['category']}” happened {category['observed']:,} times, but the model gave it "
+            f"{category['assigned']:,} times. Review the thresholds.",
         )
     worst = evidence["boundaries"][-1]
     if _below(worst["sensitivity"], LEAST_SENSITIVITY):
-        yield (
-            CAUTION,
-            (
-                f"{1 - worst['sensitivity']['value']:.0%} of the patients whose outcome was “{worst['category']}” were "
-                "given a milder category, so a milder category does not rule it out. To catch more, at the cost of "
-                "more alerts, set the thresholds with `--thresholds sensitivity:0.9`."
-            ),
+        yield _caution(
+            f"{1 - worst['sensitivity']['value']:.0%} of the patients whose outcome was “{worst['category']}” were "
+            "given a milder category, so a milder category does not rule it out. To catch more, at the cost of "
+            "more alerts, set the thresholds with `--thresholds sensitivity:0.9`."
         )
 
 
 def _size(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     size = evidence.get("sample_size")
     if size and size["needed"] and size["patients"] < size["needed"]:
-        yield (
-            STOP,
-            (
-                f"The sample is too small: Riley's criteria ask for {size['needed']:,} patients for "
-                f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or drop features."
-            ),
+        yield _stop(
+            f"The sample is too small: Riley's criteria ask for {size['needed']:,} patients for "
+            f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or drop features."
         )
+    if "drift" in evidence and evidence["patients"] < FEW_PATIENTS:
+        yield _stop(f"{evidence['patients']} patients are too few to validate a model on. Collect more.")
     if few := [f"“{c['category']}” ({c['patients']})" for c in evidence["categories"] if c["patients"] < FEW_PATIENTS]:
-        yield CAUTION, f"Fewer than {FEW_PATIENTS} patients had {_listed(few)}, so the figures there are imprecise."
+        yield _caution(f"Fewer than {FEW_PATIENTS} patients had {_listed(few)}, so the figures there are imprecise.")
 
 
 def _rivals(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
@@ -158,17 +163,14 @@ def _rivals(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
             if "drift" in evidence
             else ("on the same folds", "One score, or this encoder, may be the wrong shape for these outcomes.")
         )
-        yield CAUTION, f"Multinomial regression {rival} has {-cost['value']:.1f} points more skill. {lesson}"
+        yield _caution(f"Multinomial regression {rival} has {-cost['value']:.1f} points more skill. {lesson}")
     if existing := evidence.get("existing_score"):
         if _below(existing["orc"]["difference"], 0):
-            yield STOP, f"The existing score {existing['column']} ranks these patients better than this model does."
+            yield _stop(f"The existing score {existing['column']} ranks these patients better than this model does.")
         if _below(existing["orc"]["theirs"], 0.5):
-            yield (
-                CAUTION,
-                (
-                    f"{existing['column']} ranks patients backwards, so the comparison with it is unfair. "
-                    "Check its direction: `--lower-is-worse` turns it round."
-                ),
+            yield _caution(
+                f"{existing['column']} ranks patients backwards, so the comparison with it is unfair. "
+                "Check its direction: `--lower-is-worse` turns it round."
             )
 
 
@@ -177,23 +179,23 @@ def _subgroups(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     for column, split in evidence["subgroups"].items():
         named = [group for group in split["groups"] if group["name"] is not None]
         if weak := [f"“{group['name']}”" for group in named if _below(group["overall"]["orc"], least)]:
-            yield CAUTION, f"The score ranks patients less well where {column} is {_listed(weak)}."
+            yield _caution(f"The score ranks patients less well where {column} is {_listed(weak)}.")
         if off := [
             f"“{group['name']}”"
             for group in named
             if any(_below(b["gap"], -SUBGROUP_GAP) or _above(b["gap"], SUBGROUP_GAP) for b in group["boundaries"])
         ]:
-            yield CAUTION, f"The risks are off by more than 5 percentage points where {column} is {_listed(off)}."
+            yield _caution(f"The risks are off by more than 5 percentage points where {column} is {_listed(off)}.")
 
 
 def _drift(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     if moved := [entry["feature"] for entry in evidence.get("drift", []) if has_drifted(entry)]:
-        yield CAUTION, f"These patients differ from those of training in {_listed(moved)}. Check units and coding."
+        yield _caution(f"These patients differ from those of training in {_listed(moved)}. Check units and coding.")
 
 
 def _card(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     if lacking := [words for field, words in NEEDED_ON_CARD.items() if not getattr(sidecar.card, field)]:
-        yield CAUTION, f"The model card lacks the {_listed(lacking)}. The author states them in the config's `[card]`."
+        yield _caution(f"The model card lacks the {_listed(lacking)}. The author states them in the config's `[card]`.")
 
 
 def _below(figure: Interval, bound: float) -> bool:

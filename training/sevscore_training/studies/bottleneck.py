@@ -22,7 +22,7 @@ PUBLISHED_WEIGHTS = dict(zip(simulate.NAMES, [-0.223, -0.142, 0.431, 0.481, 1.18
 PUBLISHED_THRESHOLDS = {"home / hospital": -1.755, "hospital / died": 0.292}
 
 
-def study(*, rows: int, epochs: int, seed: int, progress: Callable[[str], None]) -> Findings:
+def reproduce(*, rows: int, epochs: int, seed: int, progress: Callable[[str], None]) -> Findings:
     torch.manual_seed(seed)
     training, fresh = simulate.simulate(rows, seed), simulate.simulate(rows // 5, seed + 1)
     progress("Training the plain networks")

@@ -30,8 +30,10 @@ def histograms(scores: dict[str, Floats], outcomes: Integers) -> str:
 def outcome_maps(models: dict[str, Model]) -> str:
     """The true outcome and each model's category, over weight and age, for one kind of patient."""
     weight, age = np.meshgrid(*(np.linspace(*RANGES[name], MAP_POINTS) for name in ("weight_deviation", "age")))
-    fixed = {"weight_deviation": weight.ravel(), "age": age.ravel(), "blood_pressure_deviation": MAP_PRESSURE}
-    patients = np.column_stack([np.zeros(age.size) + fixed.get(name, 0) for name in NAMES])
+    patients = np.zeros((age.size, len(NAMES)))
+    patients[:, NAMES.index("weight_deviation")] = weight.ravel()
+    patients[:, NAMES.index("age")] = age.ravel()
+    patients[:, NAMES.index("blood_pressure_deviation")] = MAP_PRESSURE
     maps = {"True outcome": outcomes_of(patients)} | {name: model(patients)[1] for name, model in models.items()}
 
     figure = Figure((11, 3.3), layout="constrained")

@@ -66,7 +66,7 @@ between 0.27 and 0.73, so any true risk outside that range drives the output to 
 first head without that second softmax."""
 
 
-def study(cohort: Cohort, *, repeats: int, epochs: int, seed: int, progress: Callable[[str], None]) -> Findings:
+def reproduce(cohort: Cohort, *, repeats: int, epochs: int, seed: int, progress: Callable[[str], None]) -> Findings:
     _check(cohort, repeats)
     events = cohort.outcomes == 1
     risks, with_dropout = held_out_risks(cohort, repeats, epochs, seed, progress)
