@@ -11,6 +11,8 @@ from sevscore.errors import InputError
 from sevscore_training.cohort import Cohort
 
 FOLDS = 5
+LARGE = 2000
+"""From this many rows, two folds are enough to tune a model that only serves the validation."""
 
 Without = frozenset[int]
 """The folds that a fit must not see."""
@@ -41,6 +43,13 @@ class Folds:
 
     def outside(self, without: Without) -> Integers:
         return np.flatnonzero(~np.isin(self.of_row, list(without)))
+
+    def tuning(self, without: Without) -> list[int]:
+        """The folds on which a model that must not see some is chosen and calibrated."""
+        others, count = [fold for fold in self.judged if fold not in without], len(self.judged)
+        if without and len(self.of_row) >= LARGE:
+            return [fold for fold in others if {(fold - 1) % count, (fold + 1) % count} & without]
+        return others
 
     @property
     def method(self) -> str:

@@ -18,6 +18,8 @@ from sevscore_training.model.layers import Pick, Ramps, run
 MOST_COLUMNS = 2000
 MOST_CELLS = 40_000_000
 """A fit takes a random sample of the rows that would make a larger matrix."""
+LEAST_SPREAD = 1e-3
+"""That of a million rows with one outlier, which a sample of them may have missed."""
 DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}
 
 
@@ -131,4 +133,4 @@ class Sample:
     @property
     def spreads(self) -> Floats:
         """The change in each column that counts as one step. A rare flag's is no smaller, so its effect is shrunk."""
-        return np.where(self.numeric, np.maximum(self.x.std(axis=0), 1e-9), 0.5)
+        return np.where(self.numeric, np.maximum(self.x.std(axis=0), LEAST_SPREAD), 0.5)

@@ -1,7 +1,7 @@
 """The encoders' fits on parts of a cohort, each made once.
 
 A member fitted without two folds serves the validation of both, and one fitted without a single fold also tunes the
-final model. So nested cross-validation on five folds takes 16 fits of a member rather than 36.
+final model. So nested cross-validation on five folds takes at most 16 fits of a member rather than 36.
 """
 
 from collections.abc import Callable
@@ -51,7 +51,7 @@ class Members:
         return np.concatenate([self.cohort.outcomes[rows] for rows in self._tuning_rows(without).values()])
 
     def _tuning_rows(self, without: Without) -> dict[int, Integers]:
-        return {fold: rows for fold, rows in self._tuning.items() if fold not in without}
+        return {fold: self._tuning[fold] for fold in self.folds.tuning(without)}
 
     def _inputs(self, without: Without) -> Inputs:
         return Inputs.fit(self.cohort.features, self.cohort.values, self.folds.outside(without))

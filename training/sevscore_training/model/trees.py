@@ -21,7 +21,6 @@ SETTINGS = {
     "learning_rate": 0.1,
     "lambda_l2": 1,
     "feature_fraction_bynode": 0.5,
-    "max_bin": 127,
     "feature_pre_filter": False,
     "num_threads": 1,
     "force_col_wise": True,
@@ -44,7 +43,9 @@ def fit_deep_trees(sample: Sample) -> list[Layer]:
 def _fit(sample: Sample, shape: dict[str, Any]) -> list[Layer]:
     """The expected category, from 0 to 1, at each stage."""
     settings = SETTINGS | shape | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
-    booster = lightgbm.Booster(settings, lightgbm.Dataset(sample.x, sample.outcomes / sample.boundaries))
+    booster = lightgbm.Booster(
+        settings, lightgbm.Dataset(sample.x, sample.outcomes / sample.boundaries, params=settings)
+    )
     return [chain(Forest(booster, trees), Activation("Sigmoid")) for trees in STAGES]
 
 

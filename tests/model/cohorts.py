@@ -1,0 +1,84 @@
+"""Made-up cohorts, and models fitted to them without a report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sevscore.assessment import categorise
+from sevscore.runtime import Graph
+from sevscore.sidecar import Feature, Outcome
+from sevscore_training.cohort import Cohort
+from sevscore_training.export import export, verify
+from sevscore_training.folds import Folds
+from sevscore_training.model.fitting import Model, fit
+from sevscore_training.model.members import Members
+from sevscore_training.thresholds import Rule, parse_rule, settle
+
+
+def cohort_of(columns, outcomes, *, levels={}, flags=(), monotone={}, patients=None):  # noqa: B006
+    """`columns` maps names to values; a column is a number unless `levels` counts its levels or `flags` names it."""
+    features = []
+    for name, values in columns.items():
+        seen = float(np.nanmin(values)), float(np.nanmax(values))
+        if name in levels:
+            kind = {"kind": "level", "levels": [f"level {index}" for index in range(levels[name])]}
+        else:
+            kind = {"kind": "boolean"} if name in flags else {"kind": "number", "limits": seen, "training_range": seen}
+        missing = np.isnan(values).mean()
+        features.append(Feature(name=name, typical=seen[0], missing_share=missing, monotone=monotone.get(name), **kind))
+    categories = [f"grade {index}" for index in range(max(outcomes) + 1)]
+    values = np.column_stack([*columns.values()]).astype(float)
+    patients = np.arange(len(values)) if patients is None else patients
+    return Cohort(features, categories, Outcome(column="outcome"), values, np.asarray(outcomes, np.intp), patients)
+
+
+def graded(risk, shares):
+    """Outcomes with these shares, in the order of the risk."""
+    return np.quantile(risk, np.cumsum(shares)[:-1] / np.sum(shares)).searchsorted(risk)
+
+
+def ward(rows, seed=0, shares=(5, 3, 2), noise=0.6, **options):
+    """A bend, a step, an interaction, levels and missing values."""
+    random = np.random.default_rng(seed)
+    age, pulse, lactate = random.normal(size=(3, rows))
+    frail, unit = random.integers(2, size=rows), random.integers(4, size=rows)
+    risk = age + 0.6 * pulse**2 + 1.5 * (lactate > 0.5) + frail * age + 0.4 * (unit == 2)
+    columns = {
+        "age": 60 + 15 * age,
+        "pulse": 80 + 12 * pulse,
+        "lactate": np.where(random.random(rows) < 0.15, np.nan, np.exp(lactate)),
+        "frail": frail,
+        "unit": np.where(random.random(rows) < 0.05, np.nan, unit),
+    }
+    outcomes = graded(risk + noise * random.logistic(size=rows), shares)
+    return cohort_of(columns, outcomes, levels={"unit": 4}, flags=["frail"], **options)
+
+
+def members_of(cohort, seed=0, enough_rows=0):
+    """By default two folds are judged, which is the quickest."""
+    return Members(cohort, Folds.of(cohort, seed, enough_rows), seed)
+
+
+@dataclass
+class Exported:
+    model: Model
+    rule: Rule
+    thresholds: np.ndarray
+    onnx: bytes
+    graph: Graph
+
+    def scores(self, values):
+        return self.graph.run(values)[0]
+
+    def categories(self, values):
+        return categorise(self.scores(values), self.thresholds)
+
+
+def exported(cohort, encoder, rule="auto", **options):
+    with threadpool_limits(1):
+        model = fit(members_of(cohort, **options), encoder)
+    held, thresholds = settle(parse_rule(rule, len(cohort.categories)), model.calibration, cohort.categories)
+    onnx = export(model.encoder, model.calibration.head, len(cohort.features))
+    verify(onnx, model.encoder, model.calibration.head, thresholds, cohort.features, cohort.values)
+    return Exported(model, held, thresholds, onnx, Graph(onnx))

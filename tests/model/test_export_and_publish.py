@@ -1,0 +1,154 @@
+"""The ONNX file, and the folder that holds it."""
+
+import errno
+import os
+from dataclasses import replace
+from threading import Thread
+
+import numpy as np
+import onnx
+import pytest
+from cohorts import cohort_of, exported, members_of, ward
+from onnx.reference import ReferenceEvaluator
+
+from sevscore import Scorer
+from sevscore.errors import InputError, ModelError
+from sevscore.runtime import Graph
+from sevscore_training import pipeline
+from sevscore_training import publish as publishing
+from sevscore_training.export import export, verify
+from sevscore_training.model.head import Head
+from sevscore_training.model.layers import chain, rescale, run
+from sevscore_training.publish import publish
+
+OLD, NEW = {"model.json": b"old", "model.onnx": b"old"}, {"model.json": b"new", "model.onnx": b"new"}
+HEAD = Head(np.array([0.0, 1]), np.array([[-1.0], [1]]))
+
+
+def content(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("encoder", ["linear", "additive", "network"])
+def test_the_file_is_standard_onnx_that_another_runtime_runs(encoder):
+    cohort = ward(400)
+    fitted = exported(cohort, encoder)
+    model = onnx.load_from_string(fitted.onnx)
+    assert (model.ir_version, [(opset.domain, opset.version) for opset in model.opset_import]) == (10, [("", 18)])
+    scores, probabilities = ReferenceEvaluator(model).run(None, {"features": cohort.values})
+    assert scores == pytest.approx(fitted.model.scores(cohort.values), abs=1e-9)
+    assert probabilities == pytest.approx(fitted.model.calibration.head.probabilities(scores), abs=1e-9)
+
+
+def test_two_categories_use_one_sigmoid():
+    model = onnx.load_from_string(exported(ward(300, shares=(1, 1)), "linear").onnx)
+    assert [node.op_type for node in model.graph.node if node.op_type in ("Sigmoid", "Softmax")] == ["Sigmoid"]
+
+
+def test_trees_cut_exactly_where_lightgbm_does():
+    values = np.r_[0, 1, 0.5 + 1e-12 * np.arange(-100, 100)]  # In single precision these are three numbers.
+    members = members_of(cohort_of({"x": values}, values > 0.5))
+    trees = members.stages("deep trees", frozenset())[1]
+    cut = trees.layers[0]._grown.dump_model()["tree_info"][0]["tree_structure"]["threshold"]
+    encoder, trials = chain(members.inputs(frozenset()), trees), np.r_[cut, np.nextafter(cut, 1), values][:, None]
+    scores, _ = Graph(export(encoder, HEAD, 1)).run(trials)
+    assert scores == pytest.approx(run(encoder, trials)[:, 0], abs=1e-12)
+    assert scores[1] - scores[0] > 0.5
+
+
+def test_trees_that_could_not_split_export():
+    members = members_of(cohort_of({"x": np.arange(12)}, np.arange(12) // 8))
+    encoder = chain(members.inputs(frozenset()), members.stages("deep trees", frozenset())[0])
+    assert Graph(export(encoder, HEAD, 1)).run(np.array([[3.0]]))[0] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("fault", ["score", "imputation", "head"])
+def test_a_file_that_differs_from_torch_is_caught(fault):
+    cohort = ward(300)
+    fitted = exported(cohort, "linear")
+    encoder, head = fitted.model.encoder, fitted.model.calibration.head
+    inputs, *rest = encoder.layers
+    wrong = {
+        "score": (chain(encoder, rescale(1, 1e-6)), head),
+        "imputation": (chain(replace(inputs, fill=inputs.fill + np.eye(5)[0]), *rest), head),  # No age is missing.
+        "head": (encoder, Head(head.knots, head.log_odds + 1e-4)),
+    }
+    with pytest.raises(ModelError, match="nothing was written"):
+        verify(export(*wrong[fault], 5), encoder, head, fitted.thresholds, cohort.features, cohort.values)
+
+
+def test_training_writes_a_folder_that_loads_and_names_no_path(tmp_path):
+    cohort, out = ward(400), tmp_path / "new" / "ward"
+    sidecar = pipeline.train(cohort, out, encoder="linear", thresholds="prevalence")
+    scorer = Scorer.load(out)
+    assert scorer.sidecar == sidecar
+    assert sidecar.category_shares == pytest.approx([0.5, 0.3, 0.2])
+    assert sorted(content(out)) == ["model.json", "model.onnx", "report.html"]
+    assert scorer.version.encode() in content(out)["report.html"]
+    assert not any(word in text for text in content(out).values() for word in (bytes(tmp_path), b"site-packages"))
+    assert out.stat().st_mode == out.parent.stat().st_mode
+
+
+def test_features_that_never_vary_are_refused(tmp_path):
+    with pytest.raises(InputError, match="No feature tells the outcomes apart"):
+        pipeline.train(cohort_of({"x": np.ones(50)}, np.arange(50) % 2), tmp_path / "model")
+    assert not content(tmp_path)
+
+
+@pytest.fixture
+def published(tmp_path):
+    publish(tmp_path / "model", OLD, replace=False)
+    return tmp_path / "model"
+
+
+def test_a_model_is_not_overwritten_unasked(published):
+    with pytest.raises(InputError, match="--replace"):
+        publish(published, NEW, replace=False)
+    assert content(published) == OLD
+
+
+@pytest.mark.parametrize("exchange", [publishing.RENAME_EXCHANGE, -1], ids=["in one step", "where unsupported"])
+def test_replacing_keeps_the_folders_other_files_and_a_link_to_it(published, monkeypatch, exchange):
+    monkeypatch.setattr(publishing, "RENAME_EXCHANGE", exchange)
+    (published / "notes.txt").write_bytes(b"signed off")
+    (link := published.with_name("current")).symlink_to(published)
+    publish(link, NEW, replace=True)
+    assert content(published) == NEW | {"notes.txt": b"signed off"}
+    assert sorted(published.parent.iterdir()) == [link, published]
+    assert link.is_symlink()
+
+
+@pytest.mark.parametrize("out", ["data", "data/patients.csv", "data/patients.csv/model"])
+def test_what_is_no_model_is_never_replaced(tmp_path, out):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "patients.csv").write_bytes(b"rows")
+    with pytest.raises(InputError, match="--out"):
+        publish(tmp_path / out, NEW, replace=True)
+    assert content(tmp_path / "data") == {"patients.csv": b"rows"}
+
+
+def test_an_empty_folder_is_filled(tmp_path):
+    publish(tmp_path, NEW, replace=False)
+    assert content(tmp_path) == NEW
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+@pytest.mark.parametrize("name", ["model", "another"])
+def test_a_failure_midway_changes_nothing(published, monkeypatch, fault, name):
+    def fail(descriptor):
+        raise fault
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(fault)):
+        publish(published.with_name(name), NEW, replace=True)
+    assert [*published.parent.iterdir()] == [published]
+    assert content(published) == OLD
+
+
+@pytest.mark.skipif(os.uname().sysname != "Linux", reason="other systems need two renames")
+def test_a_reader_never_finds_the_folder_absent(published):
+    writer = Thread(target=lambda: [publish(published, files, replace=True) for files in [NEW, OLD] * 20])
+    writer.start()
+    while writer.is_alive():
+        assert published.is_dir()
+    assert content(published) == OLD

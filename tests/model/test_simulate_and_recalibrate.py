@@ -1,0 +1,101 @@
+"""The two commands, as a user runs them."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from sevscore import Scorer
+from sevscore.folder import demo_folder
+from sevscore_training.pipeline import train
+from sevscore_training.simulate import CATEGORIES, NAMES, outcomes_of, pile_up, simulate
+
+
+def test_simulate_writes_the_published_shares_and_repeats_from_a_seed(cli, tmp_path):
+    assert cli("simulate", "--rows", 250_000, "--seed", 3, "--out", tmp_path / "cohort.csv")[0] == 0
+    table = pl.read_csv(tmp_path / "cohort.csv")
+    outcomes = outcomes_of(table[NAMES].to_numpy())
+    assert table["outcome"].to_list() == np.array(CATEGORIES)[outcomes].tolist()
+    assert np.bincount(outcomes) / len(table) == pytest.approx([0.28, 0.29, 0.43], abs=0.01)
+    assert table["years_smoked"].min() == 0
+    same, other = (cli("simulate", "--rows", 5, "--seed", seed)[1] for seed in (3, 4))
+    assert same == table.head(5).write_csv() != other
+
+
+@pytest.mark.parametrize(
+    ("patient", "outcome"),
+    [
+        ([0, 0, 1, 0, 0, 46, 0, 0], "died"),
+        ([0, 1, 0, 1, 0, 20, 80, 0], "died"),
+        ([0, 1, 0, 1, 0, 20, 70, 0], "hospital"),
+        ([1, 0, 0, 0, 50, 70, 50, 0], "died"),
+        ([1, 0, 0, 0, 0, 40, 50, 0], "hospital"),
+        ([1, 1, 1, 0, 0, 34, 0, 0], "home"),
+        ([1, 1, 1, 0, 0, 36, 0, 0], "hospital"),
+        ([0, 0, 0, 0, 0, 78, 0, 0], "hospital"),
+        ([0, 0, 0, 0, 0, 76, 0, 0], "home"),
+    ],
+)
+def test_each_line_of_the_outcome_rule(patient, outcome):
+    assert CATEGORIES[outcomes_of(np.array([patient], float))[0]] == outcome
+
+
+def test_pile_up_of_even_and_of_piled_scores():
+    assert pile_up(np.linspace(0, 1, 60_000)) == pytest.approx(0.99 * 3 / 60, abs=1e-3)
+    assert pile_up(np.arange(3000) % 3) == 1
+
+
+@pytest.mark.parametrize("option", [("--rows", 0), ("--rows", 10**12), ("--seed", -1)])
+def test_simulate_refuses_a_bad_number(cli, tmp_path, option):
+    status, _, message = cli("simulate", *option, "--out", tmp_path / "cohort.csv")
+    assert (status, [*tmp_path.iterdir()]) == (2, [])
+    assert option[0] in message
+
+
+def new_site(rows, seed):
+    """Where half of those who would have died elsewhere survive in hospital."""
+    cohort = simulate(rows, seed)
+    saved = (cohort.outcomes == 2) & (np.random.default_rng(seed).random(rows) < 0.5)
+    return pl.DataFrame(cohort.values, NAMES).with_columns(outcome=np.array(CATEGORIES)[cohort.outcomes - saved])
+
+
+@pytest.fixture(scope="module")
+def linear(tmp_path_factory):
+    train(simulate(3000, 0), out := tmp_path_factory.mktemp("linear"), encoder="linear", thresholds="sensitivity:0.8")
+    return out
+
+
+@pytest.mark.parametrize("kind", ["linear", "demo"])
+def test_recalibration_keeps_each_score_and_corrects_the_risks(cli, tmp_path, linear, kind):
+    folder = linear if kind == "linear" else demo_folder()
+    new_site(3000, 1).write_csv(tmp_path / "site.csv")
+    status, out, message = cli("recalibrate", folder, tmp_path / "site.csv", "--out", tmp_path / "site")
+    assert status == 0, message
+    parent, child, later = Scorer.load(folder), Scorer.load(tmp_path / "site"), new_site(20_000, 2)
+    (old_scores, old_risks), (scores, risks) = (s.graph.run(later[NAMES].to_numpy(order="c")) for s in (parent, child))
+    died = (later["outcome"] == "died").to_numpy()
+    assert (scores == old_scores).all()
+    assert old_risks[:, 2].mean() > died.mean() + 0.15
+    assert risks[:, 2].mean() == pytest.approx(died.mean(), abs=0.015)
+    assert np.mean((risks[:, 2] - died) ** 2) < 0.8 * np.mean((old_risks[:, 2] - died) ** 2)
+    assert child.sidecar.provenance.parent == parent.version != child.version
+    assert f"Recalibrated from version {parent.version}" in out
+    assert child.sidecar.thresholds != parent.sidecar.thresholds
+    assert (child.sidecar.features, child.sidecar.card) == (parent.sidecar.features, parent.sidecar.card)
+    assert (child.sidecar.threshold_rule == "sensitivity:0.8") == (kind == "linear")
+
+
+def test_a_recalibrated_model_can_be_recalibrated_under_another_rule(cli, tmp_path, linear):
+    new_site(500, 1).write_csv(site := tmp_path / "site.csv")
+    out = tmp_path / "model"
+    assert cli("recalibrate", linear, site, "--out", out)[0] == 0
+    first = Scorer.load(out)
+    assert cli("recalibrate", out, site, "--out", out, "--replace", "--thresholds", "-0.5,0.75")[0] == 0
+    second = Scorer.load(out).sidecar
+    assert (second.thresholds, second.provenance.parent) == ([-0.5, 0.75], first.version)
+
+
+def test_recalibration_refuses_a_site_that_lacks_a_category(cli, tmp_path, linear):
+    new_site(500, 1).filter(pl.col("outcome") != "died").write_csv(tmp_path / "site.csv")
+    status, _, message = cli("recalibrate", linear, tmp_path / "site.csv", "--out", tmp_path / "model")
+    assert (status, (tmp_path / "model").exists()) == (2, False)
+    assert "'died' has 0" in message
