@@ -12,7 +12,7 @@ from admissions import ORDER, ROWS, admissions, save, with_cells
 
 from sevscore import InputError, Scorer
 from sevscore_training.config import Config
-from sevscore_training.intake import read_cohort
+from sevscore_training.intake import read_cohort, read_cohort_for
 
 CALL = ["--outcome", "outcome", "--order", ",".join(ORDER)]
 
@@ -38,6 +38,7 @@ def test_an_awkward_table_is_shown_trained_and_scored(cli, tmp_path):
     assert not any(b"MRN-" in path.read_bytes() for path in folder.iterdir())
     sidecar = Scorer.load(folder).sidecar
     assert (sidecar.card.title, sidecar.provenance.seed, sidecar.encoder) == ("Ward", 3, "linear")
+    assert read_cohort_for(sidecar, tmp_path / "admissions.csv").leaking == ["in_morgue"]
 
     status, out, _ = cli("score", folder, tmp_path / "admissions.csv")
     scored = pl.read_csv(io.StringIO(out))

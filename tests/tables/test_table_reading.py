@@ -46,6 +46,7 @@ TWINS = {
     "windows-1252": as_csv().encode("cp1252"),
     "crlf": as_csv(lineterminator="\r\n"),
     "cr": as_csv(lineterminator="\r"),
+    "doubled line ends": as_csv(lineterminator="\r\r\n"),
     "no last line end": as_csv().rstrip(),
     "blank rows": as_csv([[], HEADER, [], ROWS[0], [""] * 7, [" "] * 7, *ROWS[1:], []]),
     "rows of separators": as_csv([HEADER, ROWS[0], [""] * 7, [" "] * 7, *ROWS[1:]]),
@@ -216,6 +217,7 @@ REFUSED = {
     "line 5: this is not UTF-8": as_csv().encode() + as_csv(ROWS).encode("cp1252"),
     "line 5: this is not CP1252": as_csv().encode("cp1252") + as_csv(ROWS).encode(),
     "utf-16-le": as_csv(TABLE[:1]).encode("utf-16-le"),
+    "column 7's name may not": as_csv().replace("note", "^note$"),
     "is empty": "\n\n",
     "incomplete gzip": TWINS["gzip"][:-20],
     "incomplete Parquet": TWINS["parquet"][:-20],
@@ -275,7 +277,7 @@ def test_a_header_alone_gives_a_header(score):
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.lists(st.text('a1é,;"\n\ufeff', max_size=4), min_size=2, max_size=4), max_size=12),
+    st.lists(st.lists(st.text('a1é,;"\n\ufeff', max_size=4), max_size=4), max_size=12),
     st.sampled_from(",;"),
     st.integers(1, 60),
 )

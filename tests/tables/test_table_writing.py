@@ -91,6 +91,14 @@ def test_contributions_are_those_of_explain(score, scorer):
     assert refused["contribution_age"] == refused["reference_score"] == ""
 
 
+def test_explaining_changes_no_other_column(score, monkeypatch):
+    monkeypatch.setattr("sevscore.tables.scoring.ROWS_EXPLAINED", 2)
+    content = as_csv([*TABLE, ["ragged"], *ROWS])
+    plain, explained = (records(score(content, *options)[1]) for options in ([], ["--explain"]))
+    for name in ["id", "score", "warnings", "error"]:
+        assert [row[name] for row in explained] == [row[name] for row in plain]
+
+
 def test_the_input_is_not_overwritten(score, tmp_path):
     (tmp_path / "link.csv").symlink_to(tmp_path / "ward.csv")
     for name in ["ward.csv", "link.csv"]:

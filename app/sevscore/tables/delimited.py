@@ -115,7 +115,8 @@ class _Reader:
             separators, ends = separators & unquoted, ends & unquoted
         # polars pads a short row but refuses a long one, so the right total means that each row is right.
         height = np.count_nonzero(ends) + (not block.endswith("\n"))
-        if np.count_nonzero(separators) != height * (layout.width - 1) or layout.width == 1:
+        empty_lines = np.count_nonzero(ends[1:] & ends[:-1]) + ends[0]
+        if np.count_nonzero(separators) != (height - empty_lines) * (layout.width - 1) or layout.width == 1:
             return None
         schema = {str(position): pl.String for position in range(layout.width)}
         try:

@@ -22,6 +22,7 @@ from sevscore.tables.reading import Decimal
 from sevscore.tables.table import Chunk, Table
 
 MOST_THREADS = 4
+ROWS_EXPLAINED = 1_000  # At a time: explaining is slow, and Ctrl-C waits for the threads.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ class TableScorer:
         threads = min(os.cpu_count() or 1, MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             pending: deque[Future[Scored]] = deque()
-            for chunk in self._table.chunks():
+            chunks = self._table.chunks()
+            if self._explain:
+                chunks = (part for chunk in chunks for part in chunk.split(ROWS_EXPLAINED))
+            for chunk in chunks:
                 pending.append(pool.submit(self.score, chunk))
                 if len(pending) > threads:
                     yield pending.popleft().result()

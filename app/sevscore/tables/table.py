@@ -30,6 +30,11 @@ class Chunk:
     faults: dict[int, str] = field(default_factory=dict)
     """By position, what is wrong with a row that cannot be cut into cells. Only its first cell is kept."""
 
+    def split(self, most_rows: int) -> Iterator["Chunk"]:
+        for start in range(0, max(len(self.rows), 1), most_rows):
+            faults = {at - start: self.faults[at] for at in range(start, start + most_rows) if at in self.faults}
+            yield Chunk(self.cells.slice(start, most_rows), self.rows[start : start + most_rows], self.done, faults)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -49,6 +54,8 @@ class Table:
         check_width(self.name, len(self.columns))
         seen: dict[str, int] = {}
         for position, column in enumerate(self.columns, 1):
+            if column.startswith("^") and column.endswith("$"):  # polars would take it for a pattern.
+                raise InputError(f"{self.name}: column {position}'s name may not stand between ^ and $. Rename it.")
             if (first := seen.setdefault(key(column), position)) != position:
                 raise InputError(
                     f"{self.name}: columns {first} and {position} are both named {shorten(column)}. "

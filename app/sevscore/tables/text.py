@@ -58,7 +58,7 @@ class Text:
         self._file.seek(0)
         try:
             reader = io.TextIOWrapper(self._file, self.encoding, "surrogateescape")
-        except LookupError:
+        except (LookupError, ValueError):
             raise InputError(f"--encoding {self.encoding} is unknown. Give one such as cp1250 or shift_jis.") from None
         try:
             yield reader

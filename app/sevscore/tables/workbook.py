@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from datetime import datetime, time
+from functools import cache
 from typing import IO
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -11,7 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 from sevscore.errors import InputError
 from sevscore.tables.grid import HEADER_WITHIN, Row, find_header, is_blank, lay_out
 from sevscore.tables.reading import Reading
-from sevscore.tables.table import LONGEST_CELL, Chunk, Table, TooLarge, listing
+from sevscore.tables.table import LONGEST_CELL, Table, TooLarge, listing
 from sevscore.tables.workbook_size import check_size
 
 
@@ -21,13 +22,13 @@ def read_workbook(name: str, file: IO[bytes], reading: Reading, expected: Sequen
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as workbook:
             rows = _rows(workbook, _choose_sheet(name, workbook, reading.sheet, expected))
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError, EOFError):
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError):
         raise InputError(f"{name} is damaged, or is no xlsx workbook. Save the table again as xlsx or CSV.") from None
     if any(len(cell) > LONGEST_CELL for row in rows for cell in row):
         raise TooLarge(f"{name} has a cell of more than {LONGEST_CELL:,} characters. Shorten it.")
     layout = lay_out(name, rows, expected, reading.names)
-    chunks: list[Chunk] = [*layout.chunks(rows[layout.top :], layout.top + 1, 1)] or [layout.empty()]
-    return Table(name, layout.names, lambda: iter(chunks), unnamed=layout.unnamed, notices=layout.notices)
+    chunks = cache(lambda: [*layout.chunks(rows[layout.top :], layout.top + 1, 1)] or [layout.empty()])
+    return Table(name, layout.names, lambda: iter(chunks()), unnamed=layout.unnamed, notices=layout.notices)
 
 
 def _choose_sheet(name: str, workbook: CalamineWorkbook, asked: str | None, expected: Sequence[str]) -> str:

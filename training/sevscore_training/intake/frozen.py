@@ -33,7 +33,8 @@ def read_cohort_for(
     sheet = Sheet.load(path, reading, [outcome, *(feature.name for feature in sidecar.features)])
     table = sheet.table
     column = table.column(outcome, "the model or --outcome")
-    outcomes = read_outcomes(sheet, column, sidecar.categories, sidecar.outcome, ())
+    missing_everywhere = set.intersection(*(set(feature.missing_codes) for feature in sidecar.features))
+    outcomes = read_outcomes(sheet, column, sidecar.categories, sidecar.outcome, [*missing_everywhere])
     if outcomes.problem:
         raise InputError(outcomes.problem)
 
@@ -70,6 +71,7 @@ def read_cohort_for(
         {name: read_subgroups(sheet, name, patients, missing.get(name, ()), reading.decimal) for name in grouping},
         left_out,
         notices,
+        leaking=sidecar.metrics.get("cohort", {}).get("leaking", []),
         existing_score=_existing_score(sheet, table.column(compare, "--compare"), reading) if compare else None,
     )
 

@@ -63,7 +63,7 @@ def holds_dates(cells: pl.Series) -> bool:
 
 
 def why_number_is_no_feature(column: str, cells: pl.Series, values: Floats, outcomes: Integers) -> str | None:
-    present = np.isfinite(values)
+    present = np.abs(values) < 1e30
     numbers, outcomes = values[present], outcomes[present]
     if len(numbers) < 10:
         return None

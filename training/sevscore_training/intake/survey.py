@@ -88,7 +88,7 @@ class Survey:
         for column in self.columns:
             if column.role == "left out" and column.remark != UNASKED:
                 by_reason.setdefault(column.remark, []).append(column.name)
-        return [f"No feature, being {why}: {listing(names)}." for why, names in by_reason.items()] + [
+        return [f"Left out as {why}: {listing(names)}." for why, names in by_reason.items()] + [
             f"Rows that share a value of {column.name} were taken as one patient's. If that is wrong, give --id."
             for column in self.columns
             if column.role == "id" and self.config.id is None
