@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 from traffic import answer_on, codes, head, metric, patient, raw
 
+from handmade import FEATURES, write_model
 from server import serve, wait_for
 
 BODY = json.dumps(patient()).encode()
@@ -40,6 +41,14 @@ def test_a_large_batch_or_answer_is_refused(strict):
         strict.post("/score/batch", json={"patients": [{"features": {}}] * size}) for size in (30_001, 30_000)
     ]
     assert [codes(response) for response in responses] == [[("", "batch_too_large")]] * 3
+
+
+def test_a_small_body_cannot_ask_for_a_large_matrix(tmp_path):
+    features = [FEATURES[2].model_copy(update={"name": f"x{number}"}) for number in range(200)]
+    with serve(write_model(tmp_path / "wide", features=features, weights=[0.01] * 200)) as server:
+        tensor = {"name": "x0", "datatype": "FP64", "shape": [20_000], "data": [1] * 20_000}
+        assert "over 10485 patients" in server.post("/v2/models/wide/infer", json={"inputs": [tensor]}).json()["error"]
+        assert "over 50,000 keys" in server.post("/score", json=dict.fromkeys(range(99_999))).json()["detail"]
 
 
 @pytest.mark.parametrize(("waiting", "size"), [(8, len(BODY)), (4, MEGABYTE)])

@@ -195,11 +195,9 @@ def test_a_table_is_read_as_its_charset_and_query_say(ward):
 
 
 def test_what_would_be_ignored_is_refused(ward):
-    for path in "/score", "/explain", "/score/batch":
-        assert ward.post(f"{path}?model=other", json=patient()).json()["errors"][0]["code"] in (
-            "invalid_query",
-            "unknown_field",
-        )
+    for path in "/score", "/explain":
+        assert codes(ward.post(f"{path}?model=other", json=patient())) == [("", "invalid_query")]
+    assert codes(ward.post("/score/batch?model=other", json={"patients": []})) == [("model", "unknown_field")]
     assert "--data-binary" in ward.post("/score/batch", files={"file": TABLE}).json()["detail"]
 
 

@@ -45,13 +45,14 @@ async def score_json(call: Call, model: Model) -> Reply:
     patients: list[Any] = []
     step, count, size = max(1, VALUES_A_TURN // len(model.typical)), 0, 0
     async for some, may_repeat in _parsed(await call.body()):
-        call.check_batch_size(count := count + len(some))
+        call.check_batch_size(model, count := count + len(some))
         for start in range(0, len(some), step):
             if pieces:
                 await asyncio.sleep(0)
             pieces.append(piece := _score(model, some[start : start + step], may_repeat))
             if (size := size + len(piece.text)) > ANSWER_PER_BYTE * call.service.settings.max_body:
-                raise Failure(413, "batch_too_large", "The answer would be too long. Send fewer patients.")
+                detail = "The answer would be too long, as when most patients are refused. Send a few, to see why."
+                raise Failure(413, "batch_too_large", detail)
         if call.service.audit:
             patients += some
     for piece in pieces:

@@ -127,11 +127,10 @@ class Call:
             raise Failure.of("invalid_request", repeating[0].errors)
         return document
 
-    def check_batch_size(self, patients: int) -> None:
-        if patients > (limit := self.service.settings.max_batch):
-            raise Failure(
-                413, "batch_too_large", f"The batch has over {limit} patients. Split it, or raise --max-batch."
-            )
+    def check_batch_size(self, model: Scorer, patients: int) -> None:
+        if patients > (limit := self.service.settings.most_patients(len(model.typical))):
+            cure = "Split it, or raise --max-batch and --max-body-mb."
+            raise Failure(413, "batch_too_large", f"The batch has over {limit} patients. {cure}")
 
     async def score(self, model: Model, features: Mapping[str, Any], id: PatientId = None) -> Answer:
         """Score, count and record one patient. Raises `Refused`."""

@@ -1,6 +1,7 @@
 """Many patients' JSON to a matrix, and their results to JSON, with no Python code run for the usual patient."""
 
 from contextlib import suppress
+from functools import lru_cache
 from itertools import compress, repeat
 from operator import itemgetter, mod
 from typing import Any, cast
@@ -22,7 +23,8 @@ NUMBERS = ["score", "distance_to_threshold", "distance_to_worse", "percentile_in
 
 class Columns:
     def __init__(self, scorer: Scorer) -> None:
-        self._rules, self._forms = scorer.rules, _forms(scorer)
+        self._forms, rules = _forms(scorer), scorer.rules
+        self._warnings = lru_cache(1024)(lambda codes: orjson.dumps(rules.findings([*codes])))
         features = TypeAdapter(scorer.reader.type)
         self._are_features = features.validator.isinstance_python
         # The reader's own schema for each feature, applied to a column: twice as fast as row by row.
@@ -56,7 +58,7 @@ class Columns:
         warnings = [b"[]"] * len(ids)
         if verdict:
             for row in np.flatnonzero(verdict.codes.any(axis=1) & ~verdict.refused).tolist():
-                warnings[row] = orjson.dumps(self._rules.findings(verdict.codes[row].tolist()))
+                warnings[row] = self._warnings(verdict.codes[row].tobytes())
         fillings = zip(map(orjson.dumps, ids), *[texts] * numbers.shape[1], warnings, strict=False)
         return [*map(mod, self._forms[assessed.side].tolist(), fillings)]
 

@@ -14,6 +14,7 @@ from sevscore.service.replies import Failure
 
 # jiter holds the interpreter until it is done, which at this size takes a few milliseconds.
 LARGEST_IN_ONE_GO = 512 * 1024
+MOST_KEYS = 50_000
 
 
 class Repeating(dict[str, Any]):
@@ -50,6 +51,8 @@ def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
     repeating: list[Repeating] = []
 
     def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(pairs) > MOST_KEYS:
+            raise Failure(400, "invalid_json", f"An object in the body has over {MOST_KEYS:,} keys.")
         if len(built := dict(pairs)) == len(pairs):
             return built
         repeating.append(marked := Repeating(built))

@@ -97,7 +97,7 @@ async def infer(call: Call) -> Reply:
     if not (length.isdecimal() and len(length) < 12 and int(length) <= len(body)):
         raise invalid("Inference-Header-Content-Length must be the number of bytes of JSON in the body.")
     request = await _read_request(body[: int(length)])
-    call.check_batch_size(request.inputs[0].shape[0])
+    call.check_batch_size(model, request.inputs[0].shape[0])
     job = model, request, body[int(length) :]
     values, assessed, verdict, reply = await asyncio.to_thread(_infer, *job) if len(body) > SMALL_BODY else _infer(*job)
     if verdict and verdict.refused.any():

@@ -59,3 +59,7 @@ class Settings:
     @property
     def max_body(self) -> int:
         return self.max_body_mb * MEGABYTE
+
+    def most_patients(self, features: int) -> int:
+        """Missing values take no room in a body, but do in memory: each counts as four bytes of the body's limit."""
+        return min(self.max_batch, self.max_body // 4 // features)

@@ -89,8 +89,8 @@ def _score(
 
     reading = Reading(**options.model_dump(exclude={"sort"}))
     try:
-        most_bytes = UNPACKED_PER_BYTE * settings.max_body
-        parts = score_body(model, body, reading, most_rows=settings.max_batch, most_bytes=most_bytes)
+        most_rows, most_bytes = settings.most_patients(len(model.typical)), UNPACKED_PER_BYTE * settings.max_body
+        parts = score_body(model, body, reading, most_rows=most_rows, most_bytes=most_bytes)
         frame = as_frame(parts, sort=options.sort, numbered=wanted == JSON)
         if wanted == XLSX:
             return parts, Reply(as_bytes(frame, "xlsx"), XLSX)
