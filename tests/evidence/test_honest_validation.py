@@ -48,3 +48,11 @@ def test_evaluate_tells_new_patients_from_those_of_training(cli, tmp_path):
     centres = {entry["feature"]: entry["centre"] for entry in fresh["drift"]}
     assert centres["age"] == pytest.approx(table(2000, seed=1)["age"].median())
     assert centres["cancer_diagnosis"] == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_model_that_learned_from_a_giveaway_is_still_stopped_on_new_patients(cli, tmp_path):
+    giveaway = pl.col("outcome").str.to_uppercase().alias("discharge_code")
+    train(cli, table(500).with_columns(giveaway), tmp_path, "--encoder", "linear")
+    table(500, seed=1).with_columns(giveaway).write_csv(tmp_path / "later.csv")
+    _, out, _ = cli("evaluate", tmp_path / "model", tmp_path / "later.csv")
+    assert "Stop: The outcome seems to be given away by discharge_code" in out
