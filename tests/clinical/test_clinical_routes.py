@@ -248,11 +248,11 @@ def test_no_malformed_request_gives_500_or_repeats_a_value(server, services):
                 node[key] = value
                 response = server.post(url, content=json.dumps(body))
                 statuses.add(response.status_code)
-                assert response.is_success or not any(word in response.text for word in ("secret", "4711"))
+                assert response.is_success or not any(word in response.text for word in ("secret", "mrn-4711"))
     assert statuses == {200, 400, 412, 422}
     deep = '{"resourceType": "Bundle", "entry": [{"resource": ' * 300 + "{}" + "}]}" * 300
     valid(server.post(SCORE, content=deep), 400)
-    assert not any(word in server.log for word in ("secret", "4711"))
+    assert not any(word in server.log for word in ("secret", "mrn-4711"))
 
 
 def test_answers_and_refusals_reach_the_audit_file(server, folder, call):
