@@ -291,3 +291,31 @@ def test_new_patients_are_read_as_the_model_reads_them(scorer, tmp_path):
     assert "row 3: age must be" in cohort.notices[0]
     with pytest.raises(InputError, match="refuses every row"):
         read_cohort_for(scorer.sidecar, save(table[1], tmp_path), outcome="result")
+
+
+def test_a_column_that_is_mostly_below_detection_does_not_become_text(tmp_path):
+    with pytest.raises(InputError, match="row 2, column crp: the cell is not a number"):
+        cohort_of(admissions(crp=np.array(["<5", "<5", "<5", "<5", "10", "20"])[COUNT % 6]), tmp_path)
+
+
+def test_points_that_may_group_thousands_between_tabs_are_not_guessed(tmp_path):
+    table = admissions(cells=np.array(["950", "1.042", "19.870"])[COUNT % 3])
+    config = Config(outcome="outcome", order=ORDER)
+    table.drop("temperature").write_csv(path := tmp_path / "counts.tsv", separator="\t")
+    with pytest.raises(InputError, match=r"column cells.*--decimal"):
+        read_cohort(path, config)
+    table.write_csv(path, separator="\t")
+    assert read_cohort(path, config).features[-1].training_range == (1.042, 950)
+
+
+def test_pressures_are_no_patient_id_and_repeated_names_are_no_levels(tmp_path):
+    people = [f"{a}ann {b}ort" for a in "BCDFG" for b in "HKLM"]
+    table = admissions(bp=[f"{100 + n % 140}/80" for n in COUNT], who=np.array(people)[COUNT % 20])
+    cohort = cohort_of(table, tmp_path)
+    assert (names(cohort), len(set(cohort.patients))) == (FEATURES, ROWS)
+    assert "two numbers in one cell" in cohort.notices[0]
+
+
+def test_a_column_that_is_filled_only_for_the_dead_is_named_as_leakage(tmp_path):
+    days = [int(n % 17) if worst else None for n, worst in zip(COUNT, SEVERITY == 2, strict=True)]
+    assert cohort_of(admissions(days=days), tmp_path).leaking == ["days"]

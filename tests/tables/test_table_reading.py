@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 
+import openpyxl
 import polars as pl
 import pytest
 import xlsxwriter
@@ -293,3 +294,22 @@ def test_each_row_comes_back_as_written_or_is_named_as_ragged(rows, separator, b
         for position, (number, row) in enumerate(zip(chunk.rows, chunk.cells.rows(), strict=True))
     }
     assert found == {n: row if len(row) == 3 else None for n, row in enumerate(rows, 2) if "".join(row).strip()}
+
+
+@pytest.mark.parametrize("swap", [(1, 2), (0, 1)])
+def test_a_second_header_in_another_order_stops_the_file(score, swap):
+    order = [dict([swap, swap[::-1]]).get(position, position) for position in range(len(HEADER))]
+    status, out, message = score(as_csv([HEADER, *ROWS, *([row[at] for at in order] for row in [HEADER, *ROWS])]))
+    assert (status, out) == (2, "")
+    assert "row 5: this is a second header" in message
+    assert scores(score(as_csv([HEADER, *ROWS] * 2))[1]) == [*SCORES, None, *SCORES]
+
+
+def test_a_formula_that_was_never_calculated_is_not_missing(score):
+    book = openpyxl.Workbook()
+    for row in changed("lactate", "=1+0.5"):
+        book.active.append(row)
+    book.save(packed := io.BytesIO())
+    status, _, message = score(packed.getvalue())
+    assert status == 2
+    assert "formulas without results" in message

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Flags, Floats
 from sevscore.errors import InputError
 from sevscore.rules import UNREADABLE
 from sevscore.sidecar import Feature
@@ -20,7 +20,7 @@ class Binding:
 
     def __init__(self, table: Table, features: Sequence[Feature], decimal: Decimal | None = None) -> None:
         by_key = {key(column): column for column in table.columns}
-        self.features = features
+        self._table, self.features = table, features
         self.columns = [by_key.get(key(feature.name)) for feature in features]
         self.others = [column for column in table.columns if column not in self.columns]
         bound = [*zip(features, self.columns, strict=True)]
@@ -39,8 +39,22 @@ class Binding:
         for row, feature, column in zip(values, self.features, self.columns, strict=True):
             if column is not None:
                 row[:] = _read(chunk.cells[column], feature, self._notations.get(column, {}))
+        if (unread := np.isinf(values).any(axis=0)).any():
+            self._check_for_second_header(chunk, unread)
         values[:, [*chunk.faults]] = UNREADABLE
         return np.ascontiguousarray(values.T)
+
+    def _check_for_second_header(self, chunk: Chunk, suspects: Flags) -> None:
+        """Below a header in another order, as in two lists pasted together, cells would count as other features."""
+        positions = {key(column): float(position) for position, column in enumerate(self._table.columns)}
+        named = np.array([read_labels(cells, positions) for cells in chunk.cells.filter(suspects)])
+        features = [position for position, column in enumerate(self._table.columns) if column in self.columns]
+        moved = np.isin(named, features) & (named != np.arange(len(named))[:, None])
+        if (headers := moved.any(axis=0) & (np.isfinite(named).sum(axis=0) > 1)).any():
+            raise InputError(
+                f"{self._table.place(chunk.rows[suspects][headers.argmax()])}: this is a second header, with the "
+                "columns in another order. Put each list in a file of its own."
+            )
 
     def _check(self, table: Table, absent: list[Feature]) -> None:
         if len(absent) == len(self.features):

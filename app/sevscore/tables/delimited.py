@@ -36,7 +36,7 @@ def read_delimited(text: Text, reading: Reading, expected: Sequence[str]) -> Tab
         lambda: _Reader(text, separator, layout).chunks(),
         may_hold_commas=separator == ";" or text.holds_commas_in_numbers(only_in_quotes=separator == ","),
         points_are_decimal=False,
-        suggests_decimal_commas=separator == ";",
+        suggests_decimal_commas=separator != ",",
         unnamed=layout.unnamed,
         notices=layout.notices,
     )

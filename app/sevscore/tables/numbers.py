@@ -49,7 +49,7 @@ def find_notations(table: Table, columns: Sequence[str], decimal: Decimal | None
         return {column: {".": "decimal", ",": "grouping"} for column in columns}
     if decimal == "comma":
         return {column: {",": "decimal", ".": "grouping", **certain} for column in columns}
-    if not (table.may_hold_commas and columns):
+    if not (columns and (table.may_hold_commas or table.suggests_decimal_commas)):
         return dict.fromkeys(columns, PLAIN)
     shown: dict[str, set[tuple[str, Role]]] = {column: set() for column in columns}
     for chunk in table.chunks():
@@ -66,6 +66,8 @@ def find_notations(table: Table, columns: Sequence[str], decimal: Decimal | None
         for (column, sign), answer in zip(open_questions, answers, strict=True):
             if answer.item():
                 shown[column].add(sign)
+        if not table.may_hold_commas and any((".", "decimal") in signs for signs in shown.values()):
+            return dict.fromkeys(columns, PLAIN)
     marks = {mark for signs in shown.values() for mark, role in signs if role == "decimal"}
     usual = marks or (set() if table.suggests_decimal_commas else {"."})
     return {column: {**_notation(signs, usual), **certain} for column, signs in shown.items()}

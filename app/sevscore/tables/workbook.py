@@ -13,12 +13,12 @@ from sevscore.errors import InputError
 from sevscore.tables.grid import HEADER_WITHIN, Row, find_header, is_blank, lay_out
 from sevscore.tables.reading import Reading
 from sevscore.tables.table import LONGEST_CELL, Table, TooLarge, listing
-from sevscore.tables.workbook_size import check_size
+from sevscore.tables.workbook_checks import check_workbook
 
 
 def read_workbook(name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int) -> Table:
     try:
-        check_size(name, file, most_bytes)
+        check_workbook(name, file, most_bytes)
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as workbook:
             rows = _rows(workbook, _choose_sheet(name, workbook, reading.sheet, expected))

@@ -192,6 +192,8 @@ def _are_numbers(labels: Labels, unread: Flags) -> bool:
         return False  # Codes such as 250.01 and V57.
     if (~measured).sum() > max(2, min(measured.sum(), max(20, 0.1 * len(names)))):
         return False  # Too many different words for slips.
+    if measured.all() and not text.all():
+        return True  # Numbers, and others such as <5.
     if is_ambiguous(others).any() or (measured.sum() > 12 and measured.mean() > 0.8):
         return True
     return bool(labels.counts[~text].sum() * 2 >= labels.counts.sum() or (~text).sum() > max(text.sum(), 2))

@@ -14,6 +14,7 @@ from sevscore_training.intake.sheet import Labels
 
 ROW_NUMBER, IDENTIFIER, DATE = "a row number", "an identifier", "a date or time"
 FREE_TEXT, MANY_VALUES = "free text, names or identifiers", "text with too many different values"
+PAIRS = "two numbers in one cell (give each a column)"
 MOST_LEVELS_UNASKED = 100
 
 _MONTH = "(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
@@ -27,6 +28,8 @@ _DATE_FORMS = [
 ]
 _DATE = rf"(?i)^\s*({'|'.join(_DATE_FORMS)})([\sT,:].*)?$"
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?(\.0)?$"
+_PAIR = r"^\d{1,3} ?/ ?\d{1,3}$"
+_FULL_NAME = r"^\p{Lu}[\p{L}'.-]*(,? \p{Lu}[\p{L}'.-]*){1,2}$"
 _NUMBERED = "(id|no|nr|num|nbr|number|code|key)"
 _NAMES_A_PERSON = re.compile(
     rf"(patient|pat|pt|subject|subj|person|participant|record|case|chart|medical record) ?{_NUMBERED}?"
@@ -113,6 +116,10 @@ def why_text_is_no_feature(column: str, labels: Labels, patients: Integers) -> s
     shared_by = np.bincount(pairs % max(len(labels.names), 1), minlength=len(labels.names))
     alone = int((shared_by == 1).sum())
     words = np.array([len(name.split()) for name in labels.names])
+    if _are_many(labels, _PAIR):
+        return PAIRS
+    if _are_many(labels, _FULL_NAME):
+        return FREE_TEXT
     if alone > len(pairs) / 3 or (alone >= 5 and (alone > len(pairs) / 20 or alone > len(shared_by) / 2)):
         return IDENTIFIER if words.max() == 1 and all(re.search(r"\d", name) for name in labels.names) else FREE_TEXT
     if len(labels.names) > 10 and names_a_person(column):
@@ -124,3 +131,7 @@ def why_text_is_no_feature(column: str, labels: Labels, patients: Integers) -> s
     if private or (phrases > 5).any() or (phrases > 1).sum() > len(words) / 2 or (words > 12).any():
         return FREE_TEXT
     return None
+
+
+def _are_many(labels: Labels, pattern: str) -> bool:
+    return len(labels.names) > 15 and pl.Series(labels.names).str.contains(pattern).sum() > 0.9 * len(labels.names)

@@ -1,4 +1,7 @@
-"""How much memory a workbook will take, found out before it is read. A few kilobytes can stand for gigabytes."""
+"""What must be known of a workbook before calamine reads it.
+
+A few kilobytes can stand for gigabytes, and a formula that was never calculated would read as an empty cell.
+"""
 
 import zipfile
 from collections.abc import Iterator
@@ -16,9 +19,10 @@ BYTES_PER_CELL = 32  # calamine holds the whole rectangle around a sheet's cells
 
 _FILLED_CELL = r"""\sr\s*=\s*["'][A-Za-z]{1,7}[0-9]{1,18}["'][^>/]*>"""
 _SHARED_TEXT = r"""\st\s*=\s*["']s["'][^>/]*>\s*<(\w+:)?v>[0-9]{1,18}"""
+_UNCALCULATED = r"""<c( [rs]="\w+")*><f[^>]*>[^<]*</f>(<v\s*/>|<v></v>)?</c>"""
 
 
-def check_size(name: str, file: IO[bytes], most_bytes: int) -> None:
+def check_workbook(name: str, file: IO[bytes], most_bytes: int) -> None:
     most_bytes = min(most_bytes, MOST_UNPACKED)
     too_large = TooLarge(f"{name} unpacks to more than {most_bytes >> 20:,} MB. Split it, or save it as CSV.")
     with zipfile.ZipFile(file) as archive:
@@ -32,6 +36,8 @@ def check_size(name: str, file: IO[bytes], most_bytes: int) -> None:
         for part in parts:
             height = width = text = 0
             for xml in _blocks(archive, part):
+                if xml.str.contains(_UNCALCULATED).item():
+                    raise InputError(f"{name} has formulas without results. Open it in a spreadsheet, and save it.")
                 cells = xml.str.extract_all(_FILLED_CELL)[0]
                 height = max([height, *cells.str.extract("([0-9]+)").cast(pl.Int64).top_k(1)])
                 width = max([width, *map(_column_number, cells.str.extract("([A-Za-z]+)[0-9]").unique())])
