@@ -84,8 +84,9 @@ class Scale:
         # The thresholds and the points halfway between them cut the scale into each threshold's two sides.
         self._cuts = np.sort([*thresholds, *(thresholds[1:] + thresholds[:-1]) / 2])
         self._category = (np.arange(2 * len(thresholds)) + 1) // 2
-        self._nearest_value = thresholds.repeat(2)
-        self._worse_value = np.append(thresholds, np.nan)[self._category]
+        # In millionths, where subtraction is exact.
+        millionths = (thresholds * PRECISION).round(3)
+        self._nearest_and_worse = np.array([millionths.repeat(2), np.append(millionths, np.nan)[self._category]])
         self._quantiles = np.ravel(sidecar.score_quantiles)
         self._percentile = np.arange(len(self._quantiles) + 1) * 100 / QUANTILES
         self._percentile_below = self._category * 100.0
@@ -95,14 +96,15 @@ class Scale:
             self._nearest.append({"value": value, "neighbour": better, "direction": "better"})
 
     def assess(self, scores: Floats, probabilities: Floats) -> Assessments:
-        scores = rounded(scores)
+        scores = (millionths := np.rint(scores * PRECISION)) / PRECISION
         side = self._cuts.searchsorted(scores, "right")
+        distances = abs(self._nearest_and_worse.take(side, 1) - millionths) / PRECISION
         return Assessments(
             scores,
             self._category[side],
-            rounded(np.abs(scores - self._nearest_value[side])),
+            distances[0],
             side,
-            rounded(self._worse_value[side] - scores),
+            distances[1],
             self._percentile[self._quantiles.searchsorted(scores)] - self._percentile_below[side],
             probabilities,
         )

@@ -1,6 +1,7 @@
 """The path that every interface takes: values, rules, ONNX, assessment."""
 
 from collections.abc import Mapping, Sequence
+from math import isfinite
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -98,7 +99,7 @@ class Scorer:
         if verdict:
             values = np.where(verdict.refused[:, None], self.typical, verdict.values)
         scores, probabilities = self.graph.run(values)
-        if not np.isfinite(scores.dot(scores)):
+        if not isfinite(scores.dot(scores)):
             raise ModelError(f"{ONNX} gave a score that is no number. Train the model again.")
         return self.scale.assess(scores, probabilities), verdict
 
