@@ -22,10 +22,10 @@ TRIALS = 1000
 PAIRS = 8
 
 
-def export(encoder: Layer, head: Head, features: int) -> bytes:
+def export(encoder: Layer, head: Head, features: int, notice: str = "") -> bytes:
     graph = GraphBuilder(ENCODER)
     encoder.write(graph, INPUT)
-    return _with_head(graph.nodes, graph.constants, head, features)
+    return _with_head(graph.nodes, graph.constants, head, features, notice)
 
 
 def replace_head(model: bytes, head: Head) -> bytes:
@@ -33,10 +33,10 @@ def replace_head(model: bytes, head: Head) -> bytes:
     graph = onnx.load_from_string(model).graph
     nodes = [node for node in graph.node if node.output[0].startswith(ENCODER)]
     constants = [constant for constant in graph.initializer if constant.name.startswith(ENCODER)]
-    return _with_head(nodes, constants, head, graph.input[0].type.tensor_type.shape.dim[1].dim_value)
+    return _with_head(nodes, constants, head, graph.input[0].type.tensor_type.shape.dim[1].dim_value, graph.doc_string)
 
 
-def _with_head(nodes: list[NodeProto], constants: list[TensorProto], head: Head, features: int) -> bytes:
+def _with_head(nodes: list[NodeProto], constants: list[TensorProto], head: Head, features: int, notice: str) -> bytes:
     (score, probabilities), column = OUTPUTS, nodes[-1].output[0]
     tail = GraphBuilder(HEAD)
     tail.add("Reshape", column, np.array([-1], np.int64), output=score)
@@ -44,7 +44,7 @@ def _with_head(nodes: list[NodeProto], constants: list[TensorProto], head: Head,
     tail.nodes[-1].output[0] = probabilities
     shapes = {INPUT: ("N", features), score: ("N",), probabilities: ("N", head.boundaries + 1)}
     given, *results = (helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape) for name, shape in shapes.items())
-    graph = helper.make_graph(nodes + tail.nodes, "severity", [given], results, constants + tail.constants)
+    graph = helper.make_graph(nodes + tail.nodes, "severity", [given], results, constants + tail.constants, notice)
     opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in sorted({node.domain for node in graph.node})]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="sevscore")
     onnx.checker.check_model(model)

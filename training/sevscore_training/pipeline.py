@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from sevscore.arrays import Floats, Integers
 from sevscore.errors import InputError
+from sevscore.folder import DEMO_NOTICE
 from sevscore.sidecar import Card, Sidecar
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
@@ -43,7 +44,7 @@ def train(
 
     def refit(fold: int, rows: Integers) -> tuple[Calibration, Floats]:
         model = fit(members, encoder, frozenset({fold}))
-        return model.calibration, model.scores(cohort.values[rows])
+        return model.calibration, model.scores(cohort.values, rows)
 
     # On one thread, sums run in one order, so a seed gives the same model however many cores there are.
     with threadpool_limits(1):
@@ -55,7 +56,7 @@ def train(
                 " and that --order and any monotone declarations run the right way."
             )
         held_rule, cuts = settle(rule, model.calibration, cohort.categories)
-        onnx = export(model.encoder, model.calibration.head, len(cohort.features))
+        onnx = export(model.encoder, model.calibration.head, len(cohort.features), DEMO_NOTICE if card.demo else "")
         verify(onnx, model.encoder, model.calibration.head, cuts, cohort.features, cohort.values)
         judged = held_out(folds, refit, rule, progress)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Floats, Integers
 from sevscore.sidecar import Formula
 from sevscore_training.config import Encoder
 from sevscore_training.folds import Without
@@ -33,8 +33,8 @@ class Model:
     """For the sidecar."""
     formula: Formula | None = None
 
-    def scores(self, values: Floats) -> Floats:
-        return run(self.encoder, values)[:, 0]
+    def scores(self, values: Floats, rows: Integers | None = None) -> Floats:
+        return run(self.encoder, values, rows)[:, 0]
 
 
 def fit(members: Members, encoder: Encoder, without: Without = frozenset()) -> Model:
@@ -53,7 +53,7 @@ def _linear(members: Members, without: Without) -> Model:
     """The published model. Its head is fitted with it, and shrinkage keeps it calibrated."""
     cohort, fitted = members.cohort, members.additive("linear", without)
     scale = _Scale.of(fitted.score, members, without)
-    outcomes = cohort.outcomes[members.folds.outside(without)]
+    outcomes = cohort.outcomes[members.training_rows(without)]
     calibration = Calibration(scale.head(fitted.head), scale.scores, scale.scores, outcomes)
     model = Model("linear", scale.encoder, calibration, _facts(fitted))
     if without:
@@ -78,7 +78,7 @@ def _blend(parts: list[Part], members: Members, without: Without) -> Model | Non
     severity = Sum(tuple(chain(members.stages(p.member, without)[p.stage], rescale(p.share)) for p in parts))
     tuning, outcomes = severities(parts, members, without), members.tuning_outcomes(without)
     # Trees fit their own patients too closely to show how new ones will be spread.
-    spread_like = tuning if any("trees" in p.member for p in parts) else _on_training(severity, members, without)
+    spread_like = tuning if any("trees" in p.member for p in parts) else members.seen(severity, without)
     warp, guess = spread_out(spread_like, category_counts(outcomes, len(members.cohort.categories)))
     scale = _Scale.of(chain(severity, warp), members, without)
     if min(tuning.std(), spread_like.std()) < FLAT * truth_of(members, without).std() or scale.spread < FLAT:
@@ -104,17 +104,13 @@ class _Scale:
 
     @classmethod
     def of(cls, score: Layer, members: Members, without: Without) -> "_Scale":
-        scores = _on_training(score, members, without)
+        scores = members.seen(score, without)
         mean, spread = scores.mean(), max(scores.std(), 1e-6)
         encoder = chain(members.inputs(without), score, rescale(1 / spread, -mean / spread))
         return cls(encoder, (scores - mean) / spread, mean, spread)
 
     def head(self, head: Head) -> Head:
         return Head((head.knots - self.mean) / self.spread, head.log_odds)
-
-
-def _on_training(layer: Layer, members: Members, without: Without) -> Floats:
-    return run(chain(members.inputs(without), layer), members.cohort.values)[members.folds.outside(without), 0]
 
 
 def _facts(fitted: Additive) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.layers import Pick, Ramps, run
 
 MOST_COLUMNS = 2000
-MOST_CELLS = 40_000_000
+MOST_CELLS = 20_000_000
 """A fit takes a random sample of the rows that would make a larger matrix."""
 LEAST_SPREAD = 1e-3
 """That of a million rows with one outlier, which a sample of them may have missed."""
@@ -114,7 +114,7 @@ class Sample:
         scaled = [cohort.features[column] for column in inputs.scaled.columns]
         flags = inputs.width - len(scaled)
         return cls(
-            run(inputs, cohort.values[rows]),
+            run(inputs, cohort.values, rows),
             cohort.outcomes[rows],
             cohort.patients[rows],
             len(cohort.categories) - 1,

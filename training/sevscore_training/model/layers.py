@@ -10,7 +10,7 @@ from torch import Tensor
 from sevscore.arrays import Floats, Integers
 from sevscore_training.model.graph import GraphBuilder
 
-BLOCK = 4096
+BLOCK = 2048
 
 
 class Layer(Protocol):
@@ -21,10 +21,16 @@ class Layer(Protocol):
     def write(self, graph: GraphBuilder, x: str) -> str: ...
 
 
-def run(layer: Layer, values: Floats) -> Floats:
-    """A layer's output, computed in blocks so that a wide layer needs little memory."""
-    blocks = (layer(torch.tensor(values[start : start + BLOCK])) for start in range(0, len(values), BLOCK))
-    return np.concatenate([block.numpy() for block in blocks])
+def run(layer: Layer, values: Floats, rows: Integers | None = None) -> Floats:
+    """A layer's output for the rows named, or for all. It works in blocks, so a wide layer needs little memory."""
+    rows = np.arange(len(values)) if rows is None else rows
+    blocks = (layer(torch.from_numpy(values[rows[start : start + BLOCK]])) for start in range(0, len(rows), BLOCK))
+    first = next(blocks).numpy()
+    output = np.empty((len(rows), first.shape[1]))
+    output[:BLOCK] = first
+    for start, block in zip(range(BLOCK, len(rows), BLOCK), blocks, strict=True):
+        output[start : start + BLOCK] = block.numpy()
+    return output
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A member fitted without two folds serves the validation of both, and one fitted 
 final model. So nested cross-validation on five folds takes at most 16 fits of a member rather than 36.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -27,6 +28,7 @@ FLEXIBLE: dict[str, Callable[[Sample], list[Layer]]] = {
 }
 MOST_TUNING_ROWS = 30_000
 """From each fold."""
+MOST_SCALING_ROWS = 100_000
 
 
 class Members:
@@ -42,10 +44,19 @@ class Members:
     def unseen(self, fitted: Callable[[Without], Layer], without: Without) -> Floats:
         """For each tuning row, what a layer gives when fitted without the row's fold, and without those named."""
         parts = [
-            run(chain(self.inputs(without | {fold}), fitted(without | {fold})), self.cohort.values[rows])
+            run(chain(self.inputs(without | {fold}), fitted(without | {fold})), self.cohort.values, rows)
             for fold, rows in self._tuning_rows(without).items()
         ]
         return np.vstack(parts)[:, 0]
+
+    def seen(self, layer: Layer, without: Without) -> Floats:
+        """What a layer over the inputs gives for the `training_rows`."""
+        return run(chain(self.inputs(without), layer), self.cohort.values, self.training_rows(without))[:, 0]
+
+    def training_rows(self, without: Without) -> Integers:
+        """All of them for the final model; enough of them for one that only serves the validation."""
+        rows = self.folds.outside(without)
+        return rows[:: math.ceil(len(rows) / MOST_SCALING_ROWS)] if without else rows
 
     def tuning_outcomes(self, without: Without) -> Integers:
         return np.concatenate([self.cohort.outcomes[rows] for rows in self._tuning_rows(without).values()])
@@ -54,7 +65,7 @@ class Members:
         return {fold: self._tuning[fold] for fold in self.folds.tuning(without)}
 
     def _inputs(self, without: Without) -> Inputs:
-        return Inputs.fit(self.cohort.features, self.cohort.values, self.folds.outside(without))
+        return Inputs.fit(self.cohort.features, self.cohort.values, self.training_rows(without))
 
     def _sample(self, without: Without) -> Sample:
         return Sample.of(self.cohort, self.folds.outside(without), self.inputs(without), self._seed)

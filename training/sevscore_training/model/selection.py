@@ -45,7 +45,7 @@ def _best_stage(member: str, members: Members, without: Without) -> int:
     """Training goes on until two stages in a row have not paid."""
     truth, best, least = truth_of(members, without), 0, np.inf
     for stage in range(len(STAGES) if "trees" in member else 1):
-        error = np.mean((members.unseen_severities(member, stage, without) - truth) ** 2)
+        error = float(np.mean((members.unseen_severities(member, stage, without) - truth) ** 2))
         if error < least - NEGLIGIBLE * truth.var():
             best, least = stage, error
         elif stage == best + 2:

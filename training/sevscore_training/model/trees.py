@@ -27,6 +27,10 @@ SETTINGS = {
     "deterministic": True,
     "verbose": -1,
 }
+MOST_ROWS = 300_000
+CELLS_A_TREE = 4_000_000
+BINS_IN_ALL = 10_000
+"""These three bound the time that a tree takes on a long or a wide table."""
 BRANCH_LEQ = 0
 
 
@@ -42,7 +46,10 @@ def fit_deep_trees(sample: Sample) -> list[Layer]:
 
 def _fit(sample: Sample, shape: dict[str, Any]) -> list[Layer]:
     """The expected category, from 0 to 1, at each stage."""
+    sample = sample.first(MOST_ROWS)
     settings = SETTINGS | shape | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
+    settings |= {"bagging_fraction": min(1, CELLS_A_TREE / sample.x.size), "bagging_freq": 1}
+    settings |= {"max_bin": int(np.clip(BINS_IN_ALL // sample.x.shape[1], 31, 255))}
     booster = lightgbm.Booster(
         settings, lightgbm.Dataset(sample.x, sample.outcomes / sample.boundaries, params=settings)
     )
