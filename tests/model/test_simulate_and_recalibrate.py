@@ -94,8 +94,16 @@ def test_a_recalibrated_model_can_be_recalibrated_under_another_rule(cli, tmp_pa
     assert (second.thresholds, second.provenance.parent) == ([-0.5, 0.75], first.version)
 
 
-def test_recalibration_refuses_a_site_that_lacks_a_category(cli, tmp_path, linear):
-    new_site(500, 1).filter(pl.col("outcome") != "died").write_csv(tmp_path / "site.csv")
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda site: site.filter(pl.col("outcome") != "died"), "'died' has 0"),
+        (lambda site: site.with_columns(pl.col("age") * 2), "age must be a number from 0 to 100"),
+    ],
+    ids=["a category is absent", "half of the rows are refused"],
+)
+def test_recalibration_refuses_patients_who_cannot_stand_for_the_site(cli, tmp_path, linear, spoil, cause):
+    spoil(new_site(500, 1)).write_csv(tmp_path / "site.csv")
     status, _, message = cli("recalibrate", linear, tmp_path / "site.csv", "--out", tmp_path / "model")
     assert (status, (tmp_path / "model").exists()) == (2, False)
-    assert "'died' has 0" in message
+    assert cause in message

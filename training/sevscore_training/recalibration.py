@@ -19,6 +19,9 @@ from sevscore_training.release import describe, files
 from sevscore_training.thresholds import parse_rule, settle
 from sevscore_training.validation import held_out
 
+MOST_REFUSED = 0.2
+"""Of the rows. More point to a fault, such as another unit, that picks which patients are left."""
+
 
 def recalibrate(
     parent: Scorer,
@@ -32,7 +35,7 @@ def recalibrate(
 ) -> Sidecar:
     """Without `thresholds`, the rule is the one that the parent was trained under."""
     check_destination(out, replace)
-    _check_size(cohort)
+    _check_patients(cohort)
     facts = parent.sidecar.fit
     if "head" not in facts:
         raise ModelError(f"{parent.name} does not record its head. Give a model that `sevscore train` wrote.")
@@ -63,7 +66,13 @@ def recalibrate(
     return sidecar
 
 
-def _check_size(cohort: Cohort) -> None:
+def _check_patients(cohort: Cohort) -> None:
+    refused = cohort.left_out.get("refused by the model", 0)
+    if refused > MOST_REFUSED * (refused + len(cohort.outcomes)):
+        raise InputError(
+            f"{' '.join(cohort.notices)} Risks fitted to the rest could be wrong for the site."
+            " Correct those rows, or remove them if such patients will never be scored."
+        )
     for index, category in enumerate(cohort.categories):
         if (patients := len(np.unique(cohort.patients[cohort.outcomes == index]))) < FOLDS:
             raise InputError(

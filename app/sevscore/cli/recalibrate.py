@@ -68,7 +68,10 @@ def recalibrate(
         recalibration.recalibrate(
             parent, cohort, out, thresholds=thresholds, seed=seed, replace=replace, progress=advance
         )
-    for reason, rows in cohort.left_out.items():
-        notify(f"Left out {rows:,} rows: {reason}.")
+    for notice in [
+        *(f"Rows left out, {reason}: {rows:,}." for reason, rows in cohort.left_out.items()),
+        *cohort.notices,
+    ]:
+        notify(notice)
     show(Scorer.load(out))
     notify(f"Wrote {out}. Read {out / REPORT} before you use the model.")

@@ -20,7 +20,7 @@ EVENNESS = 5.0
 """How many patients' worth of evidence pull the members' shares toward each other."""
 PILED_UP = 0.2
 """With less than this share of the variance unexplained, most patients' outcomes are nearly certain."""
-BLURRED_SHARES = (0.2, 0.1)
+BLURRED_SHARES = (0.2, 0.1, 0.05)
 BLURRED_COST = 0.002
 """The skill, from 0 to 1, that may be given up for a meaningful order inside each category."""
 
