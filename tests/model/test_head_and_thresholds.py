@@ -23,7 +23,7 @@ def patients_of(head, rows=20_000):
     random = np.random.default_rng(0)
     scores = random.normal(size=rows)
     outcomes = (head.probabilities(scores).cumsum(axis=1) < random.random((rows, 1))).sum(axis=1)
-    return Calibration(head, scores, scores, outcomes)
+    return Calibration(head, scores, outcomes, scores, outcomes)
 
 
 def test_calibration_finds_a_bent_head_from_a_wrong_straight_one():
@@ -81,13 +81,22 @@ def test_a_flexible_encoder_keeps_its_sensitivity_on_new_patients(encoder):
     assert [np.mean(given[fresh.outcomes >= k] >= k) for k in (1, 2)] == pytest.approx([0.9, 0.9], abs=0.03)
 
 
+def test_sensitivity_holds_where_patients_tie_only_in_the_final_model():
+    tied, outcomes = np.repeat([-1.0, 1], 100), np.repeat([0, 1, 0, 1], [70, 30, 30, 70])
+    unseen = tied + np.tile([-0.1, 0.1], 100)
+    _, thresholds = place(Rule("sensitivity", (0.8,)), Calibration(linear_head([0]), tied, outcomes, unseen, outcomes))
+    assert categorise(tied, thresholds)[outcomes == 1].mean() >= 0.8
+
+
 @given(
     patients=st.lists(st.tuples(st.sampled_from([-1, 0, 1e-7, 1e-6, 2e-6, 0.5, 3]), st.integers(0, 4)), min_size=5),
     rule=st.sampled_from(["auto", "prevalence", "sensitivity:0.5", "sensitivity:1"]),
 )
 def test_thresholds_strictly_increase_however_scores_tie(patients, rule):
     scores, outcomes = (np.array(column) for column in zip(*patients, strict=True))
-    held, thresholds = place(parse_rule(rule, 5), Calibration(linear_head(np.zeros(4)), scores, scores, outcomes))
+    held, thresholds = place(
+        parse_rule(rule, 5), Calibration(linear_head(np.zeros(4)), scores, outcomes, scores, outcomes)
+    )
     given, distinct = categorise(scores, thresholds), len(np.unique(rounded(scores)))
     assert (np.diff(thresholds) > 0).all()
     assert np.all(np.diff(np.ravel(score_quantiles(scores, thresholds))) >= 0)

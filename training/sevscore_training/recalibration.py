@@ -47,7 +47,7 @@ def recalibrate(
 
     def calibrated(rows: Integers) -> Calibration:
         own, outcomes = scores[rows], cohort.outcomes[rows]
-        return Calibration(calibrate(old_head, own, outcomes), own, own, outcomes)
+        return Calibration(calibrate(old_head, own, outcomes), own, outcomes, own, outcomes)
 
     def refit(fold: int, rows: Integers) -> tuple[Calibration, Floats]:
         return calibrated(folds.outside(frozenset({fold}))), scores[rows]

@@ -67,7 +67,9 @@ def place(rule: Rule, fitted: "Calibration") -> tuple[Rule, Floats]:
         case "most-likely":
             return rule, crossings(fitted.head)
         case "sensitivity":
-            return rule, _catching(scores, outcomes, categories, rule.numbers[0])
+            # Patients who tie in the final model do not tie out of sample, so the share must be caught in both.
+            both = [(scores, outcomes), (rounded(fitted.training_scores), fitted.training_outcomes)]
+            return rule, np.minimum(*(_catching(*patients, categories, rule.numbers[0]) for patients in both))
         case "prevalence":
             return rule, _reaching_all(_by_share(scores, outcomes, categories), fitted.training_scores)
         case "auto":

@@ -53,8 +53,7 @@ def _linear(members: Members, without: Without) -> Model:
     """The published model. Its head is fitted with it, and shrinkage keeps it calibrated."""
     cohort, fitted = members.cohort, members.additive("linear", without)
     scale = _Scale.of(fitted.score, members, without)
-    outcomes = cohort.outcomes[members.training_rows(without)]
-    calibration = Calibration(scale.head(fitted.head), scale.scores, scale.scores, outcomes)
+    calibration = Calibration(scale.head(fitted.head), scale.scores, scale.outcomes, scale.scores, scale.outcomes)
     model = Model("linear", scale.encoder, calibration, _facts(fitted))
     if without:
         return model
@@ -90,7 +89,7 @@ def _blend(parts: list[Part], members: Members, without: Without) -> Model | Non
 def _calibrated(name: str, scale: "_Scale", guess: Head, tuning: Floats, members: Members, without: Without) -> Model:
     tuning, outcomes = (tuning - scale.mean) / scale.spread, members.tuning_outcomes(without)
     head = calibrate(scale.head(guess), tuning, outcomes)
-    return Model(name, scale.encoder, Calibration(head, scale.scores, tuning, outcomes))
+    return Model(name, scale.encoder, Calibration(head, scale.scores, scale.outcomes, tuning, outcomes))
 
 
 @dataclass(frozen=True)
@@ -99,6 +98,7 @@ class _Scale:
 
     encoder: Layer
     scores: Floats
+    outcomes: Integers
     mean: float
     spread: float
 
@@ -107,7 +107,9 @@ class _Scale:
         scores = members.seen(score, without)
         mean, spread = scores.mean(), max(scores.std(), 1e-6)
         encoder = chain(members.inputs(without), score, rescale(1 / spread, -mean / spread))
-        return cls(encoder, (scores - mean) / spread, mean, spread)
+        return cls(
+            encoder, (scores - mean) / spread, members.cohort.outcomes[members.training_rows(without)], mean, spread
+        )
 
     def head(self, head: Head) -> Head:
         return Head((head.knots - self.mean) / self.spread, head.log_odds)

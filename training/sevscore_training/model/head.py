@@ -72,6 +72,7 @@ class Calibration:
 
     head: Head
     training_scores: Floats
+    training_outcomes: Integers
     tuning_scores: Floats
     """Out of sample, where the encoder is flexible enough for that to matter."""
     tuning_outcomes: Integers
