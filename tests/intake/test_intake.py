@@ -319,3 +319,14 @@ def test_pressures_are_no_patient_id_and_repeated_names_are_no_levels(tmp_path):
 def test_a_column_that_is_filled_only_for_the_dead_is_named_as_leakage(tmp_path):
     days = [int(n % 17) if worst else None for n, worst in zip(COUNT, SEVERITY == 2, strict=True)]
     assert cohort_of(admissions(days=days), tmp_path).leaking == ["days"]
+
+
+def test_a_table_held_in_many_parts_gives_the_same_cohort(tmp_path, monkeypatch):
+    table = with_cells("outcome", dict.fromkeys(range(20, 90), ""))
+    whole = cohort_of(table, tmp_path)
+    monkeypatch.setattr("sevscore.tables.text.BLOCK", 256)
+    monkeypatch.setattr("sevscore_training.intake.sheet.CELLS_PER_PART", 100)
+    assert np.array_equal(cohort_of(table, tmp_path).values, whole.values)
+    assert whole.values[:, 0].tolist() == [*TABLE["age"][:20], *TABLE["age"][90:]]
+    with pytest.raises(InputError, match="row 202, column age"):
+        cohort_of(table.with_columns(with_cells("age", {200: "<35"})["age"]), tmp_path)

@@ -76,6 +76,7 @@ def train(
     from sevscore.tables.writing import whole_file
     from sevscore_training.config import Config
     from sevscore_training.intake import summary, survey
+    from sevscore_training.intake.draft import draft_config
     from sevscore_training.publish import check_destination
     from sevscore_training.thresholds import parse_rule
 
@@ -101,6 +102,8 @@ def train(
     cohort = None if found.problems and not out else found.cohort()
     if cohort:
         summary.show(found, cohort)
+    draft, problems = draft_config(found) if write_config else "", found.problems
+    del found  # A large table's cells would crowd the fit.
     if cohort and out:
         from sevscore_training import pipeline
 
@@ -109,11 +112,9 @@ def train(
             pipeline.train(cohort, out, **options, replace=replace, progress=advance)
         _show_model(out)
     if write_config:
-        from sevscore_training.intake.draft import draft_config
-
         with whole_file(write_config) as target:
-            target.write(draft_config(found).encode())
-        for problem in found.problems:
+            target.write(draft.encode())
+        for problem in problems:
             notify(f"To settle: {problem}")
         notify(f"Wrote {write_config}. Edit it, then train with --config {write_config}.")
 

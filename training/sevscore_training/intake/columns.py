@@ -1,6 +1,7 @@
 """From one column of cells to a feature, or to the reason why it is none."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sevscore.tables.numbers import AMBIGUITY, Notation, is_ambiguous, read_numb
 from sevscore.tables.table import listing
 from sevscore_training.config import FeatureConfig
 from sevscore_training.intake import identifiers
+from sevscore_training.intake.packing import pack, unpack
 from sevscore_training.intake.sheet import Labels, Sheet, in_natural_order
 
 MOST_LEVELS = 500
@@ -33,7 +35,12 @@ class Column:
     """`feature`, `outcome`, `id`, `left out` or `unreadable`."""
     remark: str = ""
     feature: Feature | None = None
-    values: Floats = field(default_factory=lambda: np.empty(0))
+    packed: bytes = b""
+
+    @property
+    def values(self) -> Floats:
+        """A feature's."""
+        return unpack(self.packed).to_numpy()
 
 
 class Unreadable(Exception):
@@ -51,7 +58,7 @@ class ColumnReader:
     outcomes: Integers
     patients: Integers
 
-    @property
+    @cached_property
     def cells(self) -> pl.Series:
         return self.sheet[self.name]
 
@@ -174,7 +181,7 @@ class ColumnReader:
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise Unreadable(f"The config's [features.{self.name}] does not fit the column: {cause}.") from None
-        return Column(self.name, "feature", feature=feature, values=values)
+        return Column(self.name, "feature", feature=feature, packed=pack(pl.Series(values)))
 
 
 def _marks(text: str, count: int) -> bool:

@@ -39,7 +39,7 @@ def read_cohort_for(
         raise InputError(outcomes.problem)
 
     binding, rules = Binding(table, sidecar.features, reading.decimal), Rules(sidecar)
-    values, kept = binding.matrix(sheet.chunk), outcomes.categories >= 0
+    values, kept = np.vstack([*map(binding.matrix, table.chunks())]), outcomes.categories >= 0
     left_out, notices = outcomes.left_out, binding.notices
     if verdict := rules.judge(values):
         values, refused = verdict.values, verdict.refused & kept
@@ -49,7 +49,7 @@ def read_cohort_for(
                 if name and feature.kind == "number" and is_ambiguous(sheet[name].filter(unread)).any():
                     raise InputError(f"{sheet.first(unread & is_ambiguous(sheet[name]), name)}: {AMBIGUITY}")
             first = refused.argmax()
-            why = f"row {sheet.chunk.rows[first]}: {summarise(rules.findings(verdict.codes[first].tolist()))}"
+            why = f"row {sheet.rows[first]}: {summarise(rules.findings(verdict.codes[first].tolist()))}"
             if not (kept := kept & ~refused).any():
                 raise InputError(f"The model refuses every row of {table.name}; {why}")
             left_out["refused by the model"] = int(refused.sum())

@@ -1,7 +1,7 @@
 """A whole table in memory, with each row's number for messages."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,9 @@ from sevscore.tables.labels import as_text, key, missing_keys
 from sevscore.tables.opening import open_table
 from sevscore.tables.reading import Reading
 from sevscore.tables.table import Chunk, Table, shorten
+from sevscore_training.intake.packing import pack, unpack
+
+CELLS_PER_PART = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -40,38 +43,52 @@ class Labels:
 @dataclass(frozen=True)
 class Sheet:
     source: Table
-    chunk: Chunk
+    parts: list[dict[str, bytes]]
+    """Runs of rows, each with its columns packed."""
+    numbers: list[Integers]
+    """Each part's row numbers."""
+    kept: Flags
+    """Of all the parts' rows."""
 
     @classmethod
     def load(cls, path: Path, reading: Reading, expected: Sequence[str]) -> Self:
-        chunks = []
+        parts, numbers = [], []
         with open_table(path, reading, expected) as table:
-            for chunk in table.chunks():
-                for position, fault in chunk.faults.items():
-                    # Nothing can be learnt from such a row, and leaving it out unasked would change the model.
-                    raise InputError(f"{table.name}, row {chunk.rows[position]} {fault} Mend the row, or delete it.")
-                chunks.append(chunk)
-        rows = np.concatenate([chunk.rows for chunk in chunks])
-        if not len(rows):
+            for run in _runs(table):
+                parts.append({column.name: pack(column) for column in pl.concat(chunk.cells for chunk in run)})
+                numbers.append(np.concatenate([chunk.rows for chunk in run]))
+        if not (count := sum(map(len, numbers))):
             raise InputError(f"{table.name} has a header but no patients. Add a row for each.")
-        return cls(table, Chunk(pl.concat(chunk.cells for chunk in chunks), rows, 1))
+        return cls(table, parts, numbers, np.ones(count, bool))
 
     @property
     def table(self) -> Table:
-        return replace(self.source, chunks=lambda: iter([self.chunk]))
+        return replace(self.source, chunks=self._chunks)
+
+    def _chunks(self) -> Iterator[Chunk]:
+        kept_by_part = np.split(self.kept, np.cumsum([*map(len, self.numbers)])[:-1])
+        for part, numbers, kept in zip(self.parts, self.numbers, kept_by_part, strict=True):
+            cells = pl.DataFrame({name: unpack(packed) for name, packed in part.items()})
+            yield Chunk(cells.filter(kept), numbers[kept], 1)
+
+    @property
+    def rows(self) -> Integers:
+        return np.concatenate(self.numbers)[self.kept]
 
     def __len__(self) -> int:
-        return len(self.chunk.rows)
+        return int(self.kept.sum())
 
     def __getitem__(self, column: str) -> pl.Series:
-        return self.chunk.cells[column]
+        return pl.concat([unpack(part[column]) for part in self.parts]).alias(column).filter(self.kept)
 
     def keep(self, rows: Flags) -> Self:
-        return replace(self, chunk=Chunk(self.chunk.cells.filter(rows), self.chunk.rows[rows], 1))
+        kept = self.kept.copy()
+        kept[self.kept] = rows
+        return replace(self, kept=kept)
 
     def first(self, rows: Flags, column: str) -> str:
         """Where the first of these rows is."""
-        return self.source.place(self.chunk.rows[rows.argmax()], column)
+        return self.source.place(self.rows[rows.argmax()], column)
 
     def labels(self, column: str, missing_codes: Sequence[str] = (), kept: Sequence[str] = ()) -> Labels:
         """`kept` are labels that would otherwise mean a missing value."""
@@ -87,6 +104,19 @@ class Sheet:
                 names.append(spelling.strip())
             codes.append(indices.get(folded, -1))
         return Labels(names, text.replace_strict(spellings, codes, default=-1, return_dtype=pl.Int64).to_numpy())
+
+
+def _runs(table: Table) -> Iterator[list[Chunk]]:
+    run: list[Chunk] = []
+    for chunk in table.chunks():
+        for position, fault in chunk.faults.items():
+            # Nothing can be learnt from such a row, and leaving it out unasked would change the model.
+            raise InputError(f"{table.name}, row {chunk.rows[position]} {fault} Mend the row, or delete it.")
+        if sum(len(earlier.rows) for earlier in run) * len(table.columns) > CELLS_PER_PART:
+            yield run
+            run = []
+        run.append(chunk)
+    yield run
 
 
 def in_natural_order(labels: Iterable[str]) -> list[str]:

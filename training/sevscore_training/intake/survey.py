@@ -58,8 +58,10 @@ class Survey:
         if problems := self.problems:
             more = [f"There are {len(problems) - PROBLEMS_SHOWN} more."] * (len(problems) > PROBLEMS_SHOWN)
             raise InputError("\n".join([*problems[:PROBLEMS_SHOWN], *more]))
-        used = [(column.feature, column.values) for column in self.columns if column.feature]
-        features, values = [feature for feature, _ in used], np.column_stack([values for _, values in used])
+        used = [(column.feature, column) for column in self.columns if column.feature]
+        features, values = [feature for feature, _ in used], np.empty((len(self.sheet), len(used)))
+        for position, (_, source) in enumerate(used):
+            values[:, position] = source.values
         table, categories, subgroups = self.sheet.table, self.categories, {}
         for name in self.config.subgroups:
             column = table.column(name, "--subgroups")
@@ -80,7 +82,7 @@ class Survey:
                 *suspicions.full_sets_of_dummies(features, values),
                 *suspicions.hidden_codes(features, values),
             ],
-            leaking=[feature.name for feature, own in used if suspicions.gives_away(feature, own, categories)],
+            leaking=[f.name for f, source in used if suspicions.gives_away(f, source.values, categories)],
         )
 
     def _notices(self) -> list[str]:
