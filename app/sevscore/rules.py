@@ -44,7 +44,8 @@ class Verdict:
 class Rules:
     def __init__(self, sidecar: Sidecar) -> None:
         features = sidecar.features
-        self._low, self._high = np.array([f.training_range or (0, len(f.choices) - 1) for f in features], float).T
+        ranges = np.array([f.training_range or (0, len(f.choices) - 1) for f in features], float)
+        self._low, self._high = ranges.T.copy()[:, None]  # Shaped as one patient is, which spares them a broadcast.
         self._floor, self._ceiling = np.array([f.limits or (0, len(f.choices) - 1) for f in features], float).T
         self._if_missing = np.array([Code.MISSING if f.missing_share else Code.REQUIRED for f in features], np.uint8)
         self._if_unreadable = np.array(

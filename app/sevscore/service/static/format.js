@@ -1,4 +1,5 @@
 export const words = (name) => name.replaceAll("_", " ");
+export const choices = (feature) => (feature.kind === "boolean" ? [false, true] : feature.levels);
 export const fixed = (number) => number.toFixed(2).replace(/^-(?=0\.00)/, "").replace("-", "−");
 export const distance = (number) => (number > 0 && number < 0.005 ? "<0.01" : fixed(number));
 

@@ -1,13 +1,12 @@
 import { Newest, checkVersion, json, modelPath } from "./api.js";
 import { byId, element } from "./dom.js";
-import { shown, words } from "./format.js";
+import { choices, shown, words } from "./format.js";
 import { details, verdict } from "./result.js";
 
 const form = byId("patient-form");
 const scoring = new Newest();
 let model = null;
 
-const choices = (feature) => (feature.kind === "boolean" ? [false, true] : feature.levels);
 const control = (index) => byId(`feature-${index}`);
 
 export function setPatientModel(description) {

@@ -1,5 +1,5 @@
 import { element, table } from "./dom.js";
-import { distance, fixed, percent, shown, words } from "./format.js";
+import { choices, distance, fixed, percent, shown, words } from "./format.js";
 
 const share = (fraction) => `${100 * fraction}%`;
 
@@ -8,7 +8,8 @@ export function verdict(model, answer) {
   const place = worse === undefined ? "in the most severe category" : `${distance(answer.distance_to_worse)} below the threshold for “${worse}”`;
   return [
     element("p", { class: "category" }, element("span", { class: "hint" }, "Category "), answer.category),
-    element("p", {}, `Score ${fixed(answer.score)}, ${place}. It is higher than that of ${Math.floor(answer.percentile_in_category)}% of the training patients in this category.`),
+    element("p", {}, `The score, ${fixed(answer.score)}, is ${place}. It is higher than that of ${Math.floor(answer.percentile_in_category)}% of the training patients in this category.`),
+    element("p", { class: "hint" }, model.threshold_meaning),
     ...answer.warnings.map(({ message }) => element("p", { class: "notice" }, message)),
   ];
 }
@@ -64,9 +65,10 @@ function contributions(model, features, answer) {
   const rows = parts.map(([feature, part]) => {
     const length = Math.abs(part) / (2 * Math.abs(parts[0][1]) || 1);
     const picture = part > 0 ? bar(0.5, length, "worse") : bar(0.5 - length, length);
-    return [words(feature.name), shown(feature, features[feature.name]), beside(`${part >= 0.005 ? "+" : ""}${fixed(part)}`, picture)];
+    const typical = feature.limits ? +feature.typical.toPrecision(4) : choices(feature)[feature.typical];
+    return [words(feature.name), shown(feature, features[feature.name]), shown({}, typical), beside(`${part >= 0.005 ? "+" : ""}${fixed(part)}`, picture)];
   });
-  return table("What moves the score", ["Feature", "Value", "Effect (+ is worse)"], rows);
+  return table("What moves the score", ["Feature", "Value", "Typical", "Effect (+ is worse)"], rows);
 }
 
 function tippingPoints(model, features, answer) {

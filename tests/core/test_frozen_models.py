@@ -1,0 +1,39 @@
+"""Model folders as released versions wrote them, from synthetic patients. These files never change."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from sevscore import Scorer
+from sevscore.sidecar import FORMAT_VERSION
+
+FROZEN = Path(__file__).parents[1] / "frozen"
+PATIENTS = FROZEN / "patients.csv"
+VERSIONS = {"model-format-1-auto": "6d932eabda3e", "model-format-1-linear": "f555956fe12a"}
+
+
+def test_the_current_format_has_a_frozen_folder():
+    assert any(name.startswith(f"model-format-{FORMAT_VERSION}-") for name in VERSIONS)
+
+
+@pytest.mark.parametrize("name", VERSIONS)
+def test_it_keeps_its_version_and_its_results(cli, name):
+    assert Scorer.load(FROZEN / name).version == VERSIONS[name]
+    status, scored, _ = cli("score", FROZEN / name, PATIENTS)
+    found, expected = (
+        pl.read_csv(table).with_columns(pl.col("warnings", "error").is_null())  # Their wording may change.
+        for table in (io.StringIO(scored), FROZEN / f"{name}.csv")
+    )
+    assert status == 3
+    assert_frame_equal(found, expected, rel_tol=0, abs_tol=1e-9)
+
+
+@pytest.mark.parametrize("name", VERSIONS)
+def test_it_can_be_inspected_evaluated_and_recalibrated(cli, name, tmp_path):
+    assert "hospital" in cli("inspect", FROZEN / name)[1]
+    assert cli("evaluate", FROZEN / name, PATIENTS)[0] == 0
+    assert cli("recalibrate", FROZEN / name, PATIENTS, "--out", tmp_path / "site")[0] == 0
+    assert Scorer.load(tmp_path / "site").sidecar.provenance.parent == VERSIONS[name]
