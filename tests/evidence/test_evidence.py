@@ -55,6 +55,11 @@ def test_outcomes_unrelated_to_the_score_stop_deployment(cohort, model):
     assert found["sample_size"]["needed"] is None
 
 
+def test_a_nearly_perfect_ranking_is_taken_as_a_sign_of_leakage(cohort, model):
+    given = held_out(cohort, model).assigned
+    assert "give the outcome away" in said(gather(replace(cohort, outcomes=given), model), "caution")
+
+
 @pytest.mark.parametrize(("stretch", "shift", "words"), [(2, 0, "too extreme"), (1, -1, "too low"), (1, 1, "too high")])
 def test_miscalibration_stops_deployment(cohort, model, stretch, shift, words):
     logits = stretch * np.log(held_out(cohort, model).probabilities) + shift * np.arange(3)

@@ -15,6 +15,7 @@ from sevscore_training.evidence.performance import Data
 STOP, CAUTION = "stop", "caution"
 
 WEAK_ORC = 0.65
+SUSPECT_ORC = 0.97
 ORC_LOSS = 0.05
 SLOPES = (0.8, 1.25)
 INTERCEPTS = (-0.25, 0.25)
@@ -81,6 +82,11 @@ def _ranking(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
         yield _stop(f"The score is not shown to rank patients better than chance (ORC {orc['value']:.2f}).")
     elif orc["value"] < WEAK_ORC:
         yield _caution(f"The score ranks patients only weakly (ORC {orc['value']:.2f}, where 0.5 is chance).")
+    elif orc["value"] > SUSPECT_ORC and not (sidecar.card.demo or evidence["cohort"]["leaking"]):
+        yield _caution(
+            f"The ranking is nearly perfect (ORC {orc['value']:.3f}). On real patients that often means that several "
+            "features together give the outcome away: check that each is known at the moment of scoring."
+        )
     if skill["low"] is not None and skill["low"] <= 0:
         yield _stop("The probabilities are not shown to beat giving every patient the same, average risks.")
     before = evidence.get("at_training", {}).get("orc", {}).get("value")
