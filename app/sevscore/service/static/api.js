@@ -47,8 +47,8 @@ export class Newest {
 }
 
 // An answer is drawn on the thresholds of the version that gave it, or not at all.
-export function checkVersion(model, answer) {
-  if (answer.model.version === model.version) return;
+export function checkVersion(model, version) {
+  if (version === model.version) return;
   dispatchEvent(new Event("model-changed"));
   throw new Problem("The model has changed.");
 }

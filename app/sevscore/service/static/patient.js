@@ -71,7 +71,7 @@ async function score(signal) {
   const features = Object.fromEntries(model.features.map((feature, index) => [feature.name, entered(feature, index)]));
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ features }), signal };
   const answer = await json(`${modelPath(model.name)}/explain`, request);
-  checkVersion(model, answer);
+  checkVersion(model, answer.model.version);
   markFields([]);
   byId("verdict").replaceChildren(...verdict(model, answer));
   byId("result").replaceChildren(...details(model, features, answer));

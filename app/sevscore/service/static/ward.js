@@ -43,7 +43,7 @@ function open(file) {
     signal.throwIfAborted();
     list = { name: file.name, bytes };
     const scored = await json(...request("application/json", signal));
-    checkVersion(model, scored);
+    checkVersion(model, scored.model.version);
     show(scored);
   }, showFailure);
 }
@@ -99,7 +99,9 @@ function section(title, hint, header, rows, cells) {
 
 function download(format) {
   downloading.run(async (signal) => {
-    const href = URL.createObjectURL(await (await call(...request(TYPES[format], signal))).blob());
+    const response = await call(...request(TYPES[format], signal));
+    checkVersion(model, response.headers.get("X-Model-Version"));
+    const href = URL.createObjectURL(await response.blob());
     element("a", { href, download: `${list.name.replace(/\.[^.]*$/, "")}-scored.${format}` }).click();
     URL.revokeObjectURL(href);
   }, showFailure);
