@@ -105,7 +105,7 @@ class Scorer:
 
     def score_table(self, frame: Frame) -> Frame:
         """Score a polars or pandas frame, and return the scored table as the same kind of frame."""
-        from sevscore.tables import score_frame
+        from sevscore.tables.frames import score_frame
 
         return score_frame(self, frame)
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from ward_lists import HEADER, ROWS, SCORES, TABLE, as_csv, as_xlsx, changed, records, scores, typed
 
 from sevscore import InputError
-from sevscore.tables import Reading
 from sevscore.tables.body import TooLarge, score_body
 from sevscore.tables.opening import read_table
+from sevscore.tables.reading import Reading
 
 COMMAS = [[cell.replace(".", ",") for cell in row] for row in TABLE]
 TITLE = [["Ward 4, morning; list"], [], ["Printed", "today"]]

@@ -29,7 +29,6 @@ def score_body(
     *,
     most_rows: int,
     most_bytes: int,
-    explain: bool = False,
 ) -> list[Scored]:
     """Score CSV, JSON Lines or xlsx, packed with gzip or not. `most_bytes` limits the unpacked size."""
     file: IO[bytes] = io.BytesIO(body)
@@ -47,7 +46,7 @@ def score_body(
         if (rows := rows + len(chunk.rows)) > most_rows:
             raise TooLarge(f"{NAME} has more than {most_rows:,} rows. Send it in parts, or use `sevscore score`.")
         chunks.append(chunk)
-    scoring = TableScorer(scorer, replace(table, chunks=lambda: iter(chunks)), reading.decimal, explain)
+    scoring = TableScorer(scorer, replace(table, chunks=lambda: iter(chunks)), reading.decimal)
     return [*map(scoring.score, chunks)]
 
 
