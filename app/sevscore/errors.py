@@ -2,6 +2,8 @@
 
 from typing_extensions import TypedDict
 
+NAME_LENGTH_SHOWN = 80
+
 
 class Finding(TypedDict):
     """A warning about one feature, or a reason to refuse the patient."""

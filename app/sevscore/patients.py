@@ -9,12 +9,11 @@ import numpy as np
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, core_schema
 
-from sevscore.errors import Finding
+from sevscore.errors import NAME_LENGTH_SHOWN, Finding
 from sevscore.rules import UNREADABLE
 from sevscore.sidecar import Feature, fold
 
 UNKNOWN_NAMES_SHOWN = 10
-NAME_LENGTH_SHOWN = 80
 NUMPY_VALUES = (np.generic, np.ndarray)
 
 
@@ -56,10 +55,15 @@ class PatientReader:
         return row, [self._unknown(name) for name in unknown[:UNKNOWN_NAMES_SHOWN]]
 
     def _unknown(self, name: str) -> Finding:
-        name = name[:NAME_LENGTH_SHOWN].encode(errors="replace").decode()
+        name = shown_name(name)
         near = near_miss(name, self._names)
         cure = f"Did you mean {near}?" if near else "Leave it out."
         return {"feature": name, "code": "unknown_feature", "message": f"{name} is no feature of this model. {cure}"}
+
+
+def shown_name(name: str) -> str:
+    """A client's name for a field, made short and valid enough to repeat in an error."""
+    return name[:NAME_LENGTH_SHOWN].encode(errors="replace").decode()
 
 
 @lru_cache(maxsize=256)  # A batch repeats its misspelt name for every patient.

@@ -3,18 +3,13 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from pages import CHECKOUT, blocks
 from server import serve
 
-CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(encoding="utf-8"), re.S)
 
 
 @pytest.fixture(scope="module")

@@ -5,25 +5,19 @@ import re
 import shlex
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 from python_calamine import CalamineWorkbook
 
+from pages import blocks
 from server import serve
 from sevscore_training.config import Config
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
 def test_from_a_spreadsheet_to_a_served_model(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     messages, url = "", None
     with ExitStack() as stack:
-        for command in re.split(r"\n(?=\w)", "".join(blocks("tutorial.md", "sh"))):
+        for command in re.split(r"\n(?=\w)", "".join(blocks("docs/tutorial.md", "sh"))):
             program, *words = shlex.split(command)
             if program == "curl":
                 words = [word.replace("http://127.0.0.1:8000", url) for word in words]
@@ -35,7 +29,7 @@ def test_from_a_spreadsheet_to_a_served_model(cli, tmp_path, monkeypatch):
                 assert status == 0, said
                 messages += said
     assert (answer["id"], answer["model"]["name"]) == ("bed-12", "ward")
-    for line in blocks("tutorial.md", "text")[0].splitlines():
+    for line in blocks("docs/tutorial.md", "text")[0].splitlines():
         assert line.strip(" …") in messages
     with CalamineWorkbook.from_path("scored.xlsx") as workbook:
         header, *rows = workbook.get_sheet_by_index(0, load_merged_cells=False).to_python()
@@ -44,5 +38,5 @@ def test_from_a_spreadsheet_to_a_served_model(cli, tmp_path, monkeypatch):
 
 
 def test_the_example_config_is_valid(tmp_path):
-    (path := tmp_path / "config.toml").write_text(blocks("training.md", "toml")[0], encoding="utf-8")
+    (path := tmp_path / "config.toml").write_text(blocks("docs/training.md", "toml")[0], encoding="utf-8")
     assert Config.load(path).features["temperature"].missing == ["99"]

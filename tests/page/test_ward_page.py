@@ -181,6 +181,12 @@ def test_key_choice_of_model_labels_as_text_and_a_replaced_model(page, tmp_path)
         expect(page.locator(".category")).to_have_count(0)
 
 
+def test_the_demo_is_marked_as_not_for_patient_care(page):
+    with serve() as server:
+        page.goto(server.url)
+        expect(page.locator("#demo")).to_have_text("Synthetic demo, not for patient care.")
+
+
 def test_try_it_out_works_without_the_internet(browser, server):
     with browser.new_context() as context:
         page, requested = context.new_page(), []

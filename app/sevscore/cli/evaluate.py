@@ -76,11 +76,11 @@ def evaluate(
 
 def _check_destination(out: Path, model: Path, file: Path) -> None:
     from sevscore.folder import REPORT, SIDECAR
+    from sevscore.tables.writing import check_folder_of
 
     if out.is_dir() or out.suffix.lower() not in {".html", ".json"}:
         raise InputError(f"--out must name an .html or a .json file, such as evaluation.html, and {out} does not.")
-    if not out.parent.is_dir():
-        raise InputError(f"The folder {out.parent} does not exist. Create it first.")
+    check_folder_of(out)
     for kept in (file, model / SIDECAR, model / REPORT):
         if out.exists() and kept.exists() and out.samefile(kept):
             raise InputError(f"--out would overwrite {kept}. Name another file.")

@@ -102,7 +102,7 @@ def train(
     cohort = None if found.problems and not out else found.cohort()
     if cohort:
         summary.show(found, cohort)
-    draft, problems = draft_config(found) if write_config else "", found.problems
+    draft, problems = draft_config(found, cohort.leaking if cohort else []) if write_config else "", found.problems
     del found  # A large table's cells would crowd the fit.
     if cohort and out:
         from sevscore_training import pipeline
@@ -120,14 +120,16 @@ def train(
 
 
 def _check_outputs(file: Path, out: Path | None, write_config: Path | None, replace: bool) -> None:
+    from sevscore.tables.writing import check_folder_of
+
     if not (out or write_config):
         raise InputError("--out must name the model folder to write. To look at the table first, give --write-config.")
     if out and file.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out} would replace the table {file}. Name another folder.")
     if write_config and write_config.suffix.lower() != ".toml":
         raise InputError("--write-config takes a file name that ends in .toml.")
-    if write_config and not write_config.parent.is_dir():
-        raise InputError(f"The folder {write_config.parent} does not exist. Create it first.")
+    if write_config:
+        check_folder_of(write_config)
     if write_config and write_config.exists() and not replace:
         raise InputError(f"{write_config} exists. Name another file, or give --replace.")
 

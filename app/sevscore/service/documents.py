@@ -9,7 +9,7 @@ import jiter
 from pydantic import ValidationError
 
 from sevscore.errors import Finding
-from sevscore.patients import NAME_LENGTH_SHOWN, UNKNOWN_NAMES_SHOWN
+from sevscore.patients import UNKNOWN_NAMES_SHOWN, shown_name
 from sevscore.service.replies import Failure
 
 # jiter holds the interpreter until it is done, which at this size takes a few milliseconds.
@@ -26,7 +26,7 @@ class Repeating(dict[str, Any]):
     def errors(self) -> list[Finding]:
         return [
             {"feature": name, "code": "repeated_feature", "message": f"{name} is given more than once. Give it once."}
-            for name in map(_shown, self.names[:UNKNOWN_NAMES_SHOWN])
+            for name in map(shown_name, self.names[:UNKNOWN_NAMES_SHOWN])
         ]
 
 
@@ -76,7 +76,7 @@ def shape_errors(error: ValidationError, expected: str) -> list[Finding]:
     faults = error.errors(include_url=False, include_input=False, include_context=False)
     # In a body of quite another shape, the keys may be patients' ids.
     for found in ([fault for fault in faults if fault["type"] == "missing"] or faults)[:UNKNOWN_NAMES_SHOWN]:
-        name = _shown(".".join(map(str, found["loc"])))
+        name = shown_name(".".join(map(str, found["loc"])))
         code, text = {
             "missing": ("required", "is missing"),
             "extra_forbidden": ("unknown_field", "is no field here"),
@@ -84,7 +84,3 @@ def shape_errors(error: ValidationError, expected: str) -> list[Finding]:
         errors[name] = {"feature": name, "code": code, "message": f"{name or 'The value'} {text}."}
     errors[name]["message"] += f" Send {expected}."
     return [*errors.values()]
-
-
-def _shown(name: str) -> str:
-    return name[:NAME_LENGTH_SHOWN].encode(errors="replace").decode()

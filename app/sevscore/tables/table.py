@@ -7,13 +7,12 @@ from difflib import get_close_matches
 import polars as pl
 
 from sevscore.arrays import Integers
-from sevscore.errors import InputError
+from sevscore.errors import NAME_LENGTH_SHOWN, InputError
 from sevscore.tables.labels import key
 
 MOST_COLUMNS = 5_000
 LONGEST_CELL = 131_072  # Characters; also the limit of Python's csv module.
 CELLS_PER_CHUNK = 1_000_000
-NAME_LENGTH_SHOWN = 80
 
 
 class TooLarge(InputError):

@@ -107,14 +107,18 @@ WRITERS: dict[str, Writer] = {
 }
 
 
+def check_folder_of(file: Path) -> None:
+    if not file.parent.is_dir():
+        raise InputError(f"The folder {file.parent} does not exist. Create it first.")
+
+
 def writer_for(out: Path | None) -> Writer:
     """By the file's extension; CSV where there is none."""
     if out is None:
         return write_csv
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file, such as {out / 'scored.csv'}.")
-    if not out.parent.is_dir():
-        raise InputError(f"The folder {out.parent} does not exist. Create it first.")
+    check_folder_of(out)
     for extension, writer in WRITERS.items():
         if out.name.lower().endswith(extension) or not out.suffix:
             return writer

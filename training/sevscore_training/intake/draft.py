@@ -13,7 +13,7 @@ from sevscore_training.intake.summary import describe
 from sevscore_training.intake.survey import Survey
 
 
-def draft_config(found: Survey) -> str:
+def draft_config(found: Survey, leaking: list[str]) -> str:
     """Training with it, unedited, gives the same model as training without."""
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"toml": _toml, "key": _key, "comment": _comment, "describe": describe}
@@ -29,7 +29,7 @@ def draft_config(found: Survey) -> str:
             table.find(name): feature.model_dump(mode="json", by_alias=True, exclude_defaults=True)
             for name, feature in config.features.items()
         },
-        leaking=[] if found.problems else found.cohort().leaking,
+        leaking=leaking,
     )
 
 

@@ -20,7 +20,7 @@ function setModel(description) {
   setPatientModel(model);
   setWardModel(model);
   showView();
-  byId("demo").textContent = model?.card.demo ? "Synthetic demo, not for patient care." : "";
+  byId("demo").textContent = model?.notice ?? "";
   const about = model && [`${model.card.title ?? model.name}, version ${model.version}.`, model.card.intended_use, model.threshold_meaning];
   byId("about").textContent = about?.filter(Boolean).join(" ") ?? "";
 }
