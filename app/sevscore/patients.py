@@ -1,19 +1,21 @@
 """From one patient's named features, as JSON or Python gives them, to a row of values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, ValidationError
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
 from sevscore.errors import NAME_LENGTH_SHOWN, Finding
 from sevscore.rules import UNREADABLE
 from sevscore.sidecar import Feature, fold
 
 UNKNOWN_NAMES_SHOWN = 10
+JSON_SCALARS = frozenset([float, int, bool, str, type(None)])
 NUMPY_VALUES = (np.generic, np.ndarray)
 
 
@@ -21,7 +23,12 @@ class PatientReader:
     def __init__(self, features: list[Feature]) -> None:
         self._names = tuple(feature.name for feature in features)
         self._columns = {feature.name: column for column, feature in enumerate(features)}
-        schema = core_schema.typed_dict_schema({f.name: _field(f) for f in features}, extra_behavior="forbid")
+        fields = {feature.name: _field(feature) for feature in features}
+        schema = core_schema.typed_dict_schema(fields, extra_behavior="forbid")
+        # The same fields by position, for the usual patient who names them all: it spares building a dict.
+        in_order = core_schema.tuple_schema([field["schema"] for field in fields.values()])
+        self._validate_in_order = SchemaValidator(in_order).validate_python
+        self._pick = itemgetter(*fields, features[0].name)  # One more, since a single name would give no tuple.
 
         class Features:
             @classmethod
@@ -36,11 +43,13 @@ class PatientReader:
         """The pydantic type that validates a patient's features; OpenAPI describes the same one."""
         self._validate = TypeAdapter(Features).validator.validate_python
 
-    def read(self, features: Mapping[str, Any]) -> tuple[list[float | None], list[Finding]]:
+    def read(self, features: Mapping[str, Any]) -> tuple[Sequence[float | None], list[Finding]]:
         """The values in the model's order, None where missing, and an error for each name that is no feature."""
         try:
+            if type(features) is dict and len(features) == len(self._names):
+                return self._validate_in_order(self._pick(features)[:-1]), []
             return [*self._validate(features).values()], []
-        except ValidationError:
+        except (KeyError, ValidationError):
             if not isinstance(features, Mapping):
                 raise TypeError("features must be a mapping of names to values") from None
         known = {name: value for name, value in features.items() if name in self._columns}
@@ -73,8 +82,10 @@ def near_miss(name: str, known: tuple[str, ...]) -> str | None:
     return next((folded[near] for near in get_close_matches(fold(name), folded, n=1)), None)
 
 
-def plain(features: Mapping[str, Any]) -> dict[str, Any]:
+def plain(features: Mapping[str, Any]) -> Mapping[str, Any]:
     """With Python's own scalars for NumPy's, whose booleans would otherwise pass as numbers."""
+    if type(features) is dict and JSON_SCALARS.issuperset(map(type, features.values())):
+        return features
     return {name: value.tolist() if isinstance(value, NUMPY_VALUES) else value for name, value in features.items()}
 
 

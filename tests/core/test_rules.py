@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -79,3 +80,15 @@ def test_a_refused_patient_leaves_the_others_alone(scorer):
     first, refused, last = scorer.score_many([PATIENT, PATIENT | {"age": "x"}, PATIENT | {"age": 36}])
     assert isinstance(refused, Refused)
     assert (first["score"], last["score"]) == (0.75, -0.25)
+
+
+@pytest.mark.parametrize("mapping", [dict, Counter, lambda given: defaultdict(float, given)])
+def test_a_misspelt_name_is_refused_though_the_count_of_names_is_right(scorer, mapping):
+    misspelt = mapping({name.replace("lactate", "lactat"): value for name, value in PATIENT.items()})
+    assert refusal(scorer, misspelt) == [("lactat", "unknown_feature")]
+
+
+def test_a_model_of_one_feature_takes_one_value(tmp_path):
+    scorer = Scorer.load(write_model(tmp_path, features=FEATURES[:1], weights=[0.125]))
+    assert scorer.score({"age": 64})["score"] == 0.5
+    assert refusal(scorer, {"age": (64,)}) == [("age", "wrong_type")]
