@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from sevscore.errors import ModelError
+from sevscore.migrations import from_format_1
 from sevscore.sidecar import FORMAT_VERSION, Sidecar
 
 ONNX, SIDECAR, REPORT = "model.onnx", "model.json", "report.html"
@@ -35,12 +36,6 @@ def read_folder(folder: Path) -> tuple[Sidecar, bytes]:
     return sidecar, onnx
 
 
-def version_of(sidecar: Sidecar) -> str:
-    """A hash of what the sidecar says, which includes the ONNX file's hash. Fields at their defaults do not count."""
-    content = json.dumps(sidecar.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()[:12]
-
-
 def _parse(text: bytes) -> Sidecar:
     try:
         content = json.loads(text)
@@ -52,8 +47,9 @@ def _parse(text: bytes) -> Sidecar:
             f"its format version is {found!r}, and this sevscore reads up to {FORMAT_VERSION}. Upgrade sevscore."
         )
     try:
-        return Sidecar.model_validate(content)
+        sidecar = Sidecar.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "its top level"
         raise ModelError(f"{SIDECAR} is damaged at {where}: {first['msg']}. Copy it again.") from None
+    return from_format_1(sidecar) if found == 1 else sidecar

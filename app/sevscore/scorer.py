@@ -11,7 +11,7 @@ import numpy as np
 from sevscore.arrays import Floats
 from sevscore.assessment import Answer, Assessments, ModelId, Scale
 from sevscore.errors import ModelError, Refused
-from sevscore.folder import ONNX, SIDECAR, read_folder, version_of
+from sevscore.folder import ONNX, SIDECAR, read_folder
 from sevscore.patients import PatientReader, plain
 from sevscore.rules import Rules, Verdict
 from sevscore.runtime import Graph
@@ -33,7 +33,7 @@ class Scorer:
 
     def __init__(self, name: str, sidecar: Sidecar, onnx: bytes) -> None:
         self.name, self.sidecar, self.onnx = name, sidecar, onnx
-        self.version = version_of(sidecar)
+        self.version = sidecar.version
         self.graph = Graph(onnx)
         self.reader = PatientReader(sidecar.features)
         self.rules = Rules(sidecar)
@@ -101,13 +101,19 @@ class Scorer:
         scores, probabilities = self.graph.run(values)
         if not isfinite(scores.dot(scores)):
             raise ModelError(f"{ONNX} gave a score that is no number. Train the model again.")
-        return self.scale.assess(scores, probabilities), verdict
+        assessed = self.scale.assess(scores, probabilities)
+        if verdict:
+            verdict.settle(in_worst_category=assessed.category == len(self.sidecar.thresholds))
+        return assessed, verdict
 
-    def score_table(self, frame: Frame) -> Frame:
-        """Score a polars or pandas frame, and return the scored table as the same kind of frame."""
+    def score_table(self, frame: Frame, absent: Sequence[str] = ()) -> Frame:
+        """Score a polars or pandas frame, and return the scored table as the same kind of frame.
+
+        `absent` names the features for which the frame has no column; they count as missing for every patient.
+        """
         from sevscore.tables.frames import score_frame
 
-        return score_frame(self, frame)
+        return score_frame(self, frame, absent)
 
     def explain(self, features: Mapping[str, Any]) -> "Explanation":
         """`score`, with each feature's contribution and tipping points."""
@@ -117,7 +123,9 @@ class Scorer:
 
     def check_for(self, features: Mapping[str, Any]) -> Check:
         """What this model answers for a synthetic patient, as the sidecar stores it."""
-        answer = self.score(features)
+        # No rule applies, so that a stricter rule never keeps an earlier model from loading.
+        values = np.array([self.reader.read(features)[0]], float)
+        (answer,) = self.scale.answers(self.scale.assess(*self.graph.run(values)))
         return Check(
             features=dict(features),
             score=answer["score"],
@@ -134,7 +142,7 @@ class Scorer:
     def _reproduces(self, stored: Check) -> bool:
         try:
             found = self.check_for(stored.features)
-        except Refused:
+        except ValueError:
             return False
         gaps = [found.score - stored.score, found.distance_to_threshold - stored.distance_to_threshold]
         gaps += [p - stored.probabilities.get(category, np.inf) for category, p in found.probabilities.items()]

@@ -1,5 +1,7 @@
 """The schema of `model.json`."""
 
+import hashlib
+import json
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -7,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from sevscore.clinical.mapping import FhirMapping
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 QUANTILES = 200
 
 Kind = Literal["number", "boolean", "level"]
@@ -37,10 +39,14 @@ class Feature(Record, frozen=True):
     unit: str | None = None
     description: str | None = None
     levels: list[str] = []
+    measure: str | None = None
+    """The entry of the measurement catalogue that this number is."""
     limits: tuple[float, float] | None = None
-    """A number outside them is refused."""
+    """What is possible for the measurement, or what the author declared. A number outside them is refused."""
+    normal: tuple[float, float] | None = None
+    """A vital sign's normal range. The score never falls as the value moves further from it."""
     training_range: tuple[float, float] | None = None
-    """A number outside it is scored as if at its end, with a warning."""
+    """A number a little outside it is scored as if at its end, with a warning. One far outside is refused."""
     whole: bool = False
     """Every training value of this number was whole."""
     typical: float
@@ -56,9 +62,10 @@ class Feature(Record, frozen=True):
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
         if self.kind == "number":
-            if not (self.limits and self.training_range):
-                raise ValueError("a number needs limits and a training range")
-            if not self.limits[0] <= self.training_range[0] <= self.training_range[1] <= self.limits[1]:
+            if not self.training_range:
+                raise ValueError("a number needs a training range")
+            floor, ceiling = self.limits or self.training_range
+            if not floor <= self.training_range[0] <= self.training_range[1] <= ceiling:
                 raise ValueError("the training range must lie inside the limits")
         if (self.kind == "level") != bool(self.levels) or not _distinct(self.levels):
             raise ValueError("levels must be distinct, and given exactly for the kind 'level'")
@@ -118,6 +125,10 @@ class Term(Record, frozen=True):
     """For the indicator of a level."""
     missing: bool = False
     """For the indicator of a missing value."""
+    below: float | None = None
+    """For how far a vital sign lies below this end of its normal range."""
+    above: float | None = None
+    """For how far it lies above this end."""
     weight: float
     interval: tuple[float, float]
     weight_per_sd: float
@@ -158,6 +169,8 @@ class Sidecar(Record, frozen=True):
     outcome: Outcome
     categories: Annotated[list[str], Field(min_length=2)]
     """From least to most severe."""
+    bands: dict[str, str] = {}
+    """What the author calls a category's risk band, where people read it."""
     thresholds: list[float]
     threshold_rule: str
     """The rule that holds: `most-likely`, `prevalence`, `sensitivity:0.9` or `given`; never `auto`."""
@@ -176,6 +189,8 @@ class Sidecar(Record, frozen=True):
     card: Card = Card()
     provenance: Provenance
     checks: list[Check]
+    kept_version: Annotated[str | None, Field(exclude=True)] = None
+    """The version that the model had in its stored format, if it was migrated on loading."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -183,6 +198,8 @@ class Sidecar(Record, frozen=True):
             raise ValueError("categories and feature names must be distinct")
         if len(self.thresholds) != len(self.categories) - 1 or any(a >= b for a, b in pairwise(self.thresholds)):
             raise ValueError("thresholds must increase, with one between each two categories")
+        if not (self.bands.keys() <= {*self.categories} and _distinct(self.band_names)):
+            raise ValueError("each band must belong to a category, and have a name of its own")
         if len(self.category_shares) != len(self.categories):
             raise ValueError("each category needs a share")
         if [len(quantiles) for quantiles in self.score_quantiles] != [QUANTILES] * len(self.categories):
@@ -192,6 +209,24 @@ class Sidecar(Record, frozen=True):
             if quantiles != sorted(quantiles) or not low <= quantiles[0] <= quantiles[-1] < high:
                 raise ValueError("score quantiles must rise, and lie between their category's thresholds")
         return self
+
+    @property
+    def version(self) -> str:
+        """A hash of what the sidecar says, which includes the ONNX file's hash. Fields at their defaults do not count."""
+        if self.kept_version:
+            return self.kept_version
+        content = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:12]
+
+    @property
+    def band_names(self) -> list[str]:
+        """What a page or a card calls each category: a living patient is in a risk band, and has not "died"."""
+        count = len(self.categories)
+        ends = {1: " (lowest)", count: " (highest)"}
+        return [
+            self.bands.get(category, f"risk band {number} of {count}{ends.get(number, '')}")
+            for number, category in enumerate(self.categories, 1)
+        ]
 
     @property
     def threshold_meaning(self) -> str:

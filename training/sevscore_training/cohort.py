@@ -33,6 +33,8 @@ class Cohort:
     """What the author should know of the columns."""
     leaking: list[str] = field(default_factory=list)
     """Features that seem to give the outcome away."""
+    bands: dict[str, str] = field(default_factory=dict)
+    """What the author calls each category's risk band."""
     existing_score: Floats | None = None
     """(rows,) another score to compare with, NaN where it is missing."""
 

@@ -9,9 +9,12 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from sevscore.clinical.mapping import FhirMapping
 from sevscore.errors import InputError
+from sevscore.measurements import catalogue
 from sevscore.sidecar import Card, Kind, fold
+from sevscore.tables.labels import key
 
 Encoder = Literal["auto", "linear", "additive", "network"]
+NO_MEASURE = "none"
 
 
 def _as_text(value: object) -> object:
@@ -32,7 +35,10 @@ class FeatureConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     kind: Kind | None = None
     unit: str | None = None
     description: str | None = None
+    measure: str | None = None
+    """An entry of the measurement catalogue, or "none" to keep the column from being recognised."""
     limits: tuple[float, float] | None = None
+    normal: tuple[float, float] | None = None
     levels: list[Label] = []
     missing: list[Label] = []
     monotone: Literal["increasing", "decreasing"] | None = None
@@ -42,15 +48,23 @@ class FeatureConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     def _is_consistent(self) -> Self:
         if self.limits and self.limits[0] >= self.limits[1]:
             raise ValueError("limits are [lowest, highest]")
-        if self.limits and self.declared_kind != "number":
-            raise ValueError("only a number has limits")
+        if self.normal and self.normal[0] > self.normal[1]:
+            raise ValueError("a normal range is [lowest, highest]")
+        if self.measure not in (None, NO_MEASURE, *catalogue().measurements):
+            raise ValueError(f'measure is "{NO_MEASURE}", or one of {", ".join(sorted(catalogue().measurements))}')
+        if self._is_a_quantity and self.declared_kind != "number":
+            raise ValueError("only a number has limits, a normal range or a measure")
         if self.levels and self.declared_kind != "level":
             raise ValueError('only the kind "level" has levels')
         return self
 
     @property
+    def _is_a_quantity(self) -> bool:
+        return bool(self.limits or self.normal or self.measure not in (None, NO_MEASURE))
+
+    @property
     def declared_kind(self) -> Kind | None:
-        return self.kind or ("number" if self.limits else "level" if self.levels else None)
+        return self.kind or ("number" if self._is_a_quantity else "level" if self.levels else None)
 
 
 class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -59,6 +73,8 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """From least to most severe."""
     merge: dict[str, list[Label]] = {}
     """A category of the order, and the labels that count as it."""
+    bands: dict[str, str] = {}
+    """A category of the order, and what pages and cards call its risk band."""
     exclude: list[Label] = []
     id: str | None = None
     ignore: list[str] = []
@@ -78,6 +94,16 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         if len({fold(name) for name in self.features}) < len(self.features):
             raise ValueError("two tables under [features] name the same column")
         return self
+
+    @property
+    def bands_by_category(self) -> dict[str, str]:
+        """`bands`, with each category spelt as in the order."""
+        categories = {key(category): category for category in self.order}
+        bands = {categories.get(key(label)): name.strip() for label, name in self.bands.items()}
+        named = {category: name for category, name in bands.items() if category and name}
+        if len({*map(fold, named.values())}) < len(self.bands):
+            raise InputError("Under [bands], each key must be a category of the order, and have a name of its own.")
+        return named
 
     @classmethod
     def load(cls, path: Path | None, **options: Any) -> Self:

@@ -64,6 +64,7 @@ def train(
         sidecar = Sidecar(
             **describe(cohort, onnx, model.calibration, held_rule, cuts, seed, model.facts | {"rule": thresholds}),
             features=cohort.features,
+            bands=cohort.bands,
             most_missing=int(np.isnan(cohort.values).sum(axis=1).max()),
             encoder=model.name,
             formula=model.formula,

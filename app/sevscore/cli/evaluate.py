@@ -58,7 +58,7 @@ def evaluate(
         _check_destination(out, model, file)
     with progress("Reading") as advance:
         cohort = intake.read_cohort_for(
-            scorer.sidecar, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or [], compare=compare
+            scorer, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or [], compare=compare
         )
         advance("Validating")
         evaluation = evidence.evaluate(cohort, scorer, compare, lower_is_worse)

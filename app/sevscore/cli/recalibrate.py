@@ -61,7 +61,7 @@ def recalibrate(
     check_destination(out, replace)
     with progress("Reading") as advance:
         cohort = read_cohort_for(
-            parent.sidecar, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or []
+            parent, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or []
         )
         from sevscore_training import recalibration
 

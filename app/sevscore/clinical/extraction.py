@@ -63,7 +63,7 @@ def _find(feature: Feature, subject: Subject, records: Mapping[str, Records], mo
 
 def _broken_rules(scorer: Scorer, extraction: Extraction) -> list[Finding]:
     """The refusals of the rules that hold for every interface; for a missing value, with why it is missing."""
-    verdict = scorer.rules.judge(np.array([scorer.reader.read(extraction.features)[0]], float))
+    _, verdict = scorer.score_matrix(np.array([scorer.reader.read(extraction.features)[0]], float))
     if not (verdict and verdict.refused[0]):
         return []
     errors = []

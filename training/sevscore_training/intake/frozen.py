@@ -7,8 +7,8 @@ import numpy as np
 
 from sevscore.arrays import Floats
 from sevscore.errors import InputError, summarise
-from sevscore.rules import Code, Rules
-from sevscore.sidecar import Sidecar
+from sevscore.rules import Code
+from sevscore.scorer import Scorer
 from sevscore.tables.binding import Binding
 from sevscore.tables.numbers import AMBIGUITY, find_notations, is_ambiguous, read_numbers
 from sevscore.tables.reading import AS_IT_COMES, Reading
@@ -19,7 +19,7 @@ from sevscore_training.intake.sheet import Sheet
 
 
 def read_cohort_for(
-    sidecar: Sidecar,
+    scorer: Scorer,
     path: Path,
     reading: Reading = AS_IT_COMES,
     *,
@@ -29,6 +29,7 @@ def read_cohort_for(
     compare: str | None = None,
 ) -> Cohort:
     """Rows that the model would refuse are left out and counted. A category may have no rows."""
+    sidecar, rules = scorer.sidecar, scorer.rules
     outcome = outcome or sidecar.outcome.column
     sheet = Sheet.load(path, reading, [outcome, *(feature.name for feature in sidecar.features)])
     table = sheet.table
@@ -38,10 +39,11 @@ def read_cohort_for(
     if outcomes.problem:
         raise InputError(outcomes.problem)
 
-    binding, rules = Binding(table, sidecar.features, reading.decimal), Rules(sidecar)
+    binding = Binding(table, sidecar.features, reading.decimal)
     values, kept = np.vstack([*map(binding.matrix, table.chunks())]), outcomes.categories >= 0
     left_out, notices = outcomes.left_out, binding.notices
-    if verdict := rules.judge(values):
+    _, verdict = scorer.score_matrix(values)
+    if verdict:
         values, refused = verdict.values, verdict.refused & kept
         if refused.any():
             for feature, name, codes in zip(sidecar.features, binding.columns, verdict.codes.T, strict=True):
