@@ -10,7 +10,7 @@ from rich.table import Table
 from sevscore.folder import DEMO_NOTICE
 from sevscore.rules import accepts
 from sevscore.scorer import Scorer
-from sevscore.sidecar import Formula, Sidecar, Term
+from sevscore.sidecar import Formula, Sidecar
 
 
 def overview(scorer: Scorer) -> Iterator[str | Table]:
@@ -63,11 +63,8 @@ def _swing(scorer: Scorer, column: int) -> float:
 
 
 def _weights(formula: Formula) -> Table:
-    def label(term: Term) -> str:
-        return f"{term.feature} is {term.level or 'missing'}" if term.level or term.missing else term.feature
-
     rows = [
-        [label(term), f"{term.weight: .4g}", "{:.4g} to {:.4g}".format(*term.interval), f"{term.weight_per_sd: .3f}"]
+        [term.label, f"{term.weight: .4g}", "{:.4g} to {:.4g}".format(*term.interval), f"{term.weight_per_sd: .3f}"]
         for term in formula.terms
     ]
     rows.append(["(intercept)", f"{formula.intercept: .4g}", "", ""])

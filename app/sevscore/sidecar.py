@@ -133,6 +133,14 @@ class Term(Record, frozen=True):
     interval: tuple[float, float]
     weight_per_sd: float
 
+    @property
+    def label(self) -> str:
+        if self.missing or self.level is not None:
+            return f"{self.feature} is {'missing' if self.missing else self.level}"
+        if self.below is not None:
+            return f"{self.feature}, for each unit below {self.below:.10g}"
+        return self.feature if self.above is None else f"{self.feature}, for each unit above {self.above:.10g}"
+
 
 class Formula(Record, frozen=True):
     """The whole linear encoder: the score is the intercept plus each term's weight times its value."""

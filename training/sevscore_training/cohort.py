@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Feature, Outcome
+from sevscore.sidecar import Feature, Kind, Outcome
 
 
 @dataclass(frozen=True)
@@ -53,3 +55,10 @@ class HeldOut:
     """Which model predicted the row. Fold f's model was trained on every row of the cohort that is not in f."""
     method: str
     """In words, such as "5-fold cross-validation"."""
+
+
+def typical_value(kind: Kind, present: Floats) -> float:
+    """A number's median, or the commonest choice. It is always a value that some patient had."""
+    if kind == "number":
+        return float(np.quantile(present, 0.5, method="lower"))
+    return float(np.bincount(present.astype(np.intp)).argmax())

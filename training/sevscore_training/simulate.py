@@ -6,7 +6,7 @@ import numpy as np
 
 from sevscore.arrays import Floats, Integers
 from sevscore.sidecar import Feature, Outcome
-from sevscore_training.cohort import Cohort
+from sevscore_training.cohort import Cohort, typical_value
 
 CATEGORIES = ["home", "hospital", "died"]
 OUTCOME = "outcome"
@@ -58,7 +58,7 @@ def simulate(rows: int, seed: int) -> Cohort:
     values = np.vstack([*draw(rows, seed)])
     features = [Feature(name=name, kind="boolean", typical=0) for name in FLAGS]
     for (name, limits), column in zip(RANGES.items(), values.T[len(FLAGS) :], strict=True):
-        seen, typical = (column.min(), column.max()), float(np.median(column))
+        seen, typical = (column.min(), column.max()), typical_value("number", column)
         features.append(Feature(name=name, kind="number", limits=limits, training_range=seen, typical=typical))
     return Cohort(features, CATEGORIES, Outcome(column=OUTCOME), values, outcomes_of(values), np.arange(rows))
 

@@ -1,6 +1,6 @@
 """From one column of cells to a feature, or to the reason why it is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,16 @@ import polars as pl
 from pydantic import ValidationError
 
 from sevscore.arrays import Flags, Floats, Integers
+from sevscore.errors import InputError
+from sevscore.measurements import Scale, named
 from sevscore.sidecar import Distribution, Feature, Kind
 from sevscore.tables.binding import read_choices
 from sevscore.tables.labels import TRUTH, key
 from sevscore.tables.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
 from sevscore.tables.table import listing
+from sevscore_training.cohort import typical_value
 from sevscore_training.config import FeatureConfig
-from sevscore_training.intake import identifiers
+from sevscore_training.intake import identifiers, quantities
 from sevscore_training.intake.packing import pack, unpack
 from sevscore_training.intake.sheet import Labels, Sheet, in_natural_order
 
@@ -36,14 +39,15 @@ class Column:
     remark: str = ""
     feature: Feature | None = None
     packed: bytes = b""
+    notices: list[str] = field(default_factory=list)
 
     @property
     def values(self) -> Floats:
-        """A feature's."""
+        """The feature's values, with NaN where one is missing."""
         return unpack(self.packed).to_numpy()
 
 
-class Unreadable(Exception):
+class Unreadable(InputError):
     """A column that cannot be used as it stands."""
 
 
@@ -57,6 +61,8 @@ class ColumnReader:
     notation: Notation
     outcomes: Integers
     patients: Integers
+    children: bool
+    """Most of the patients are children, to whom adult normal ranges do not apply."""
 
     @cached_property
     def cells(self) -> pl.Series:
@@ -65,7 +71,7 @@ class ColumnReader:
     def read(self) -> Column:
         try:
             return self._read()
-        except Unreadable as error:
+        except InputError as error:
             return Column(self.name, "unreadable", str(error))
 
     def _read(self) -> Column:
@@ -115,7 +121,62 @@ class ColumnReader:
         if limits := self.declared.limits:
             outside = (values < limits[0]) | (values > limits[1])
             self._check(outside, f"within the limits, {limits[0]:g} to {limits[1]:g}", "widen the limits")
-        return self._feature("number", [], values)
+        scale = quantities.measure_of(self.name, self.declared, values[~np.isnan(values)], self.children)
+        notices: list[str] = []
+        if scale:
+            values = self._without_impossible(values, scale, notices)
+        elif not self.declared.measure and (found := named(self.name)):
+            notices.append(
+                f"{self.name} is named like the measurement {found[0].name}, but its values or its unit do not show "
+                "that it is, so it is a plain number. If it is, declare its `measure` and `unit` in the config."
+            )
+        column = self._feature("number", [], self._tamed(values, notices), self._facts_of(scale))
+        return replace(column, notices=notices) if column.feature else column
+
+    def _without_impossible(self, values: Floats, scale: Scale, notices: list[str]) -> Floats:
+        impossible = scale.is_impossible(values)
+        if not impossible.any():
+            return values
+        limits = "{:g} to {:g} {}".format(*scale.limits, scale.unit or "").strip()
+        fault = f"impossible for {scale.measurement.name}, which runs from {limits}"
+        if quantities.are_many(impossible, np.count_nonzero(~np.isnan(values))):
+            cause = quantities.likely_cause(scale, values[impossible]) or "Correct or empty them"
+            raise Unreadable(
+                f"{self.sheet.first(impossible, self.name)}: this value and {impossible.sum() - 1:,} more are {fault}. "
+                f'{cause}. If the column is something else, declare measure = "none" for it.'
+            )
+        notices.append(f"{self._places(impossible)}: {fault}, and so counted as missing.")
+        return np.where(impossible, np.nan, values)
+
+    def _tamed(self, values: Floats, notices: list[str]) -> Floats:
+        if np.isnan(values).all():
+            return values
+        low, high = quantities.tame_range(values[~np.isnan(values)])
+        if (wild := (values < low) | (values > high)).any():
+            notices.append(
+                f"{self._places(wild)}: far from every other value, and so counted as the nearest of those. "
+                "Correct a slip, or declare a code as `missing`."
+            )
+        return values.clip(low, high)
+
+    def _places(self, cells: Flags) -> str:
+        """This goes into the model's report, so it names neither the file nor a value."""
+        rows = [str(row) for row in self.sheet.rows[cells]]
+        return f"{self.name} in row{'s' * (len(rows) > 1)} {listing(rows, most=5)}"
+
+    def _facts_of(self, scale: Scale | None) -> dict[str, Any]:
+        """What the config declares of a number and, where it is silent, what the catalogue knows."""
+        declared = self.declared
+        if not scale:
+            return {"limits": declared.limits, "normal": declared.normal}
+        floors, ceilings = zip(scale.limits, declared.limits or scale.limits, strict=True)
+        return {
+            "measure": scale.measurement.name,
+            "unit": declared.unit or scale.unit,
+            "limits": (max(floors), min(ceilings)),
+            "normal": declared.normal or (None if self.children else scale.normal),
+            "fhir": declared.fhir or scale.fhir,
+        }
 
     def _levels(self, labels: Labels) -> list[str]:
         found = {key(label) for label in labels.names}
@@ -136,7 +197,7 @@ class ColumnReader:
             self._check(np.isinf(values), f"one of {listing(levels)}", "add it to the column's levels")
         else:
             self._check(np.isinf(values), "yes or no", 'declare kind = "level" for the column')
-        return self._feature(kind, levels, values)
+        return self._feature(kind, levels, values, {})
 
     def _check(self, bad: Flags, wanted: str, cure: str) -> None:
         if not bad.any():
@@ -156,7 +217,7 @@ class ColumnReader:
             f"value with --missing or in the config, or {cure}."
         )
 
-    def _feature(self, kind: Kind, levels: list[str], values: Floats) -> Column:
+    def _feature(self, kind: Kind, levels: list[str], values: Floats, facts: dict[str, Any]) -> Column:
         present = values[~np.isnan(values)]
         if not len(present):
             return self._left_out("empty")
@@ -168,6 +229,7 @@ class ColumnReader:
         declared = self.declared
         if declared.monotone and kind == "level":
             raise Unreadable(f"{self.name} is a level, which cannot be monotone. Code it as a number, or remove that.")
+        facts = {name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir")} | facts
         try:
             feature = Feature(
                 name=self.name,
@@ -175,8 +237,9 @@ class ColumnReader:
                 levels=levels,
                 missing_share=1 - len(present) / len(values),
                 missing_codes=declared.missing,
-                **{name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir")},
-                **(_of_number(present, declared.limits) if kind == "number" else _of_choice(present, len(levels) or 2)),
+                typical=typical_value(kind, present),
+                **facts,
+                **(_of_number(present) if kind == "number" else _of_choice(present, len(levels) or 2)),
             )
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
@@ -211,19 +274,14 @@ def _plain(label: str) -> str:
     return key(label) if key(label).isdecimal() else label
 
 
-def _of_number(present: Floats, limits: tuple[float, float] | None) -> dict[str, Any]:
+def _of_number(present: Floats) -> dict[str, Any]:
     low, high = float(present.min()), float(present.max())
-    floor, ceiling = low - (high - low), high + (high - low)
     edges = np.unique(np.quantile(present, np.arange(1, 10) / 10, method="higher"))
     edges = edges[edges > low] if edges[-1] > low else np.array([present[present > low].min()])
     shares = np.bincount(edges.searchsorted(present, "right"), minlength=len(edges) + 1) / len(present)
-    # Rounded, so that 36.6 - 2.3 is the 34.3 that messages show.
-    floor, ceiling = min(float(f"{floor:.12g}"), low), max(float(f"{ceiling:.12g}"), high)
     return {
-        "limits": limits or (floor if low < 0 else max(floor, 0), ceiling),
         "training_range": (low, high),
         "whole": bool((present == np.floor(present)).all()),
-        "typical": float(np.quantile(present, 0.5, method="lower")),
         "distribution": Distribution(edges=edges.tolist(), shares=shares.tolist()),
     }
 
@@ -231,4 +289,4 @@ def _of_number(present: Floats, limits: tuple[float, float] | None) -> dict[str,
 def _of_choice(present: Floats, choices: int) -> dict[str, Any]:
     shares = np.bincount(present.astype(np.intp), minlength=choices) / len(present)
     edges = (np.arange(1, choices) - 0.5).tolist()
-    return {"typical": float(shares.argmax()), "distribution": Distribution(edges=edges, shares=shares.tolist())}
+    return {"distribution": Distribution(edges=edges, shares=shares.tolist())}

@@ -15,7 +15,10 @@ from sevscore_training.intake.survey import Survey
 def describe(feature: Feature) -> str:
     if feature.training_range:
         low, high = feature.training_range
-        return f"{low:.6g} to {high:.6g} {feature.unit or ''}".strip()
+        seen = f"{low:.6g} to {high:.6g} {feature.unit or ''}".strip()
+        recognised = feature.measure and f"recognised as {feature.measure}"
+        normal = feature.normal and "normal from {:g} to {:g}".format(*feature.normal)
+        return "; ".join(filter(None, [seen, recognised, normal]))
     return listing(feature.levels, most=6) or "yes or no"
 
 

@@ -14,7 +14,7 @@ from sevscore.tables.reading import Reading
 from sevscore.tables.table import listing
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Config, FeatureConfig
-from sevscore_training.intake import identifiers, suspicions
+from sevscore_training.intake import identifiers, quantities, suspicions
 from sevscore_training.intake.columns import Column, ColumnReader
 from sevscore_training.intake.groups import patient_numbers, read_patients, read_subgroups
 from sevscore_training.intake.outcomes import Outcomes, read_outcomes, stated_outcome, too_few
@@ -79,9 +79,11 @@ class Survey:
             notices=[
                 *table.notices,
                 *self._notices(),
+                *(notice for _, column in used for notice in column.notices),
                 *suspicions.full_sets_of_dummies(features, values),
                 *suspicions.hidden_codes(features, values),
             ],
+            bands=self.config.bands_by_category,
             leaking=[f.name for f, source in used if suspicions.gives_away(f, source.values, categories)],
         )
 
@@ -121,6 +123,7 @@ def survey(path: Path, config: Config, reading: Reading) -> Survey:
     candidates = [name for name in table.columns if name in (only or table.columns) and name not in {*ignored, *roles}]
     notations = find_notations(sheet.table, candidates, reading.decimal)
     declared = _declared(config, sheet)
+    children = quantities.is_of_children(sheet, declared, reading.decimal)
 
     def read(name: str) -> Column:
         if name not in notations:
@@ -128,7 +131,7 @@ def survey(path: Path, config: Config, reading: Reading) -> Survey:
         own = declared.get(name, FeatureConfig())
         own = own.model_copy(update={"missing": [*dict.fromkeys(own.missing + config.missing)]})
         asked = name in only or name in declared
-        return ColumnReader(sheet, name, own, asked, notations[name], categories, patients).read()
+        return ColumnReader(sheet, name, own, asked, notations[name], categories, patients, children).read()
 
     columns = _without_repeats([*map(read, table.columns)])
     if id_column is None and (found := _repeating_id(sheet, columns)):

@@ -1,18 +1,31 @@
 """The linear encoder, written out in raw units."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from sevscore.arrays import Floats
 from sevscore.sidecar import Feature, Formula, Term
 from sevscore_training.cohort import Cohort
+from sevscore_training.evidence.intervals import Z
 from sevscore_training.model.additive import Additive
 from sevscore_training.model.inputs import Inputs
 from sevscore_training.model.layers import run
 
-Z_95 = float(ndtri(0.975))
+
+class Contrast(NamedTuple):
+    """Two raw values of a feature whose scores differ by one term alone."""
+
+    label: dict[str, object]
+    start: float
+    end: float
+    size: float
+    """How much the term grows from the first to the second."""
+    values: Floats
+    """The term's value in each training row."""
+    at_fill: float = 0
+    """Its value for the typical patient."""
 
 
 def formula(cohort: Cohort, inputs: Inputs, fit: Additive, mean: float, spread: float) -> Formula:
@@ -20,29 +33,33 @@ def formula(cohort: Cohort, inputs: Inputs, fit: Additive, mean: float, spread: 
     terms = []
     intercept = (run(inputs, inputs.fill[None])[0] @ fit.weights + fit.bias - mean) / spread
     for column, feature in enumerate(cohort.features):
-        fill = inputs.fill[column]
-        for label, start, end, size, term_values in _contrasts(feature, cohort.values[:, column], fill):
+        for term in _contrasts(feature, column, cohort.values[:, column], inputs):
             pair = np.tile(inputs.fill, (2, 1))
-            pair[:, column] = start, end
-            contrast = np.diff(run(inputs, pair), axis=0)[0] / (size * spread)
-            weight, margin = contrast @ fit.weights, Z_95 * np.sqrt(contrast @ fit.covariance @ contrast)
-            figures = {"interval": (weight - margin, weight + margin), "weight_per_sd": weight * term_values.std()}
-            terms.append(Term.model_validate({"feature": feature.name, "weight": weight} | figures | label))
-            intercept -= 0 if label else weight * fill
+            pair[:, column] = term.start, term.end
+            change = np.diff(run(inputs, pair), axis=0)[0] / (term.size * spread)
+            weight, margin = change @ fit.weights, Z * np.sqrt(change @ fit.covariance @ change)
+            # A weight that may not take one sign has an interval that stops at 0.
+            sign = change @ inputs.directions
+            interval = np.clip([weight - margin, weight + margin], 0 if sign > 0 else None, 0 if sign < 0 else np.inf)
+            figures = {"interval": tuple(interval), "weight_per_sd": weight * term.values.std()}
+            terms.append(Term.model_validate({"feature": feature.name, "weight": weight} | figures | term.label))
+            intercept -= weight * term.at_fill
     imputed = {cohort.features[column].name: inputs.fill[column] for column in inputs.flagged.columns}
     return Formula(intercept=intercept, terms=terms, imputed=imputed)
 
 
-def _contrasts(
-    feature: Feature, values: Floats, fill: float
-) -> Iterator[tuple[dict[str, object], float, float, float, Floats]]:
-    """Each term's label, two raw values that differ by it alone, that difference, and the term's training values."""
-    missing = np.isnan(values)
+def _contrasts(feature: Feature, column: int, values: Floats, inputs: Inputs) -> Iterator[Contrast]:
+    fill, missing = inputs.fill[column], np.isnan(values)
     filled = np.where(missing, fill, values)
-    if not feature.levels:
-        yield {}, filled.min(), filled.max(), float(np.ptp(filled)) or 1, filled
+    for _, start, end, _ in (ramp for ramp in inputs.ramps if ramp.feature == column):
+        if not feature.normal:
+            yield Contrast({}, start, end, end - start or 1, filled, fill)
+        elif start != end:
+            outward = np.sign(end - start)
+            beyond, at_fill = (np.maximum(outward * (value - start), 0) for value in (filled, fill))
+            yield Contrast({"above" if outward > 0 else "below": start}, start, end, abs(end - start), beyond, at_fill)
     for index, level in enumerate(feature.levels):
         if index != fill:
-            yield {"level": level}, fill, index, 1, (filled == index).astype(float)
+            yield Contrast({"level": level}, fill, index, 1, (filled == index).astype(float))
     if missing.any():
-        yield {"missing": True}, fill, np.nan, 1, missing.astype(float)
+        yield Contrast({"missing": True}, fill, np.nan, 1, missing.astype(float))

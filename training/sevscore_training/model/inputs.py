@@ -1,7 +1,8 @@
 """From raw values to the columns that every encoder takes, each between 0 and 1."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,9 +12,9 @@ from torch import Tensor
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.errors import InputError
 from sevscore.sidecar import Feature
-from sevscore_training.cohort import Cohort
+from sevscore_training.cohort import Cohort, typical_value
 from sevscore_training.model.graph import GraphBuilder
-from sevscore_training.model.layers import Pick, Ramps, run
+from sevscore_training.model.layers import Layer, Pick, Ramps, chain, run
 
 MOST_COLUMNS = 2000
 MOST_CELLS = 20_000_000
@@ -23,54 +24,83 @@ LEAST_SPREAD = 1e-3
 DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}
 
 
+class Column(NamedTuple):
+    """A model input that rises from 0 to 1 as a feature's value goes from `start` to `end`."""
+
+    feature: int
+    start: float
+    end: float
+    direction: int
+    """1 if risk may only rise with this column, -1 if it may only fall, else 0."""
+
+
 @dataclass(frozen=True)
 class Inputs:
-    """Numbers and yes/no features, clipped to their range; then a flag for each level; then flags for missing."""
+    """Numbers and yes/no features, clipped to their range; then a flag for each level; then flags for missing.
+
+    The rules against false reassurance are built in here, and hold for any encoder that honours `directions`:
+
+    - A vital sign becomes how far it lies below its normal range and how far above, and risk only rises with each.
+    - A missing value becomes the typical value and a flag, and risk only rises with the flag.
+    """
 
     fill: Floats
     """For each feature, what stands in for a missing value."""
-    scaled: Pick
-    ranges: Ramps
+    ramps: list[Column]
     levelled: Pick
     levels: Floats
     flagged: Pick
 
     @classmethod
     def fit(cls, features: list[Feature], values: Floats, rows: Integers) -> Self:
-        summaries = [_summarise(feature, values[rows, column]) for column, feature in enumerate(features)]
-        fill, low, high, missing = np.array(summaries, float).T
+        fill, ramps, flagged = [], [], []
+        for index, feature in enumerate(features):
+            own = values[rows, index]
+            present = own[~np.isnan(own)]
+            if len(present) < len(own):
+                flagged.append(index)
+            if not len(present):
+                present = np.array([feature.typical])
+            fill.append(typical_value(feature.kind, present))
+            if not feature.levels:
+                ramps += _ramps(index, feature, present.min(), present.max())
         counts = np.array([len(feature.levels) for feature in features])
-        scaled = np.flatnonzero(counts == 0)
-        if (width := len(scaled) + counts.sum()) > MOST_COLUMNS:
+        if (width := len(ramps) + counts.sum()) > MOST_COLUMNS:
             raise InputError(
                 f"The features and their levels make {width:,} columns, and a model takes up to {MOST_COLUMNS:,}."
                 " Leave some out with --ignore, or merge levels."
             )
         return cls(
-            fill,
-            Pick(scaled),
-            Ramps(low[scaled], high[scaled]),
+            np.array(fill),
+            ramps,
             Pick(np.arange(len(features)).repeat(counts)),
             np.concatenate([np.arange(count, dtype=float) for count in counts]),
-            Pick(np.flatnonzero(missing)),
+            Pick(np.array(flagged, np.intp)),
         )
 
     @property
-    def width(self) -> int:
-        return len(self.scaled.columns) + len(self.levels) + len(self.flagged.columns)
+    def directions(self) -> Integers:
+        of_ramps = [ramp.direction for ramp in self.ramps]
+        return np.array(of_ramps + [0] * len(self.levels) + [1] * len(self.flagged.columns))
+
+    @cached_property
+    def _scaled(self) -> Layer:
+        features, starts, ends, _ = np.array(self.ramps, float).reshape(-1, 4).T
+        in_place = np.array_equal(features, np.arange(len(self.fill)))
+        return chain(*([] if in_place else [Pick(features.astype(np.intp))]), Ramps(starts, ends))
 
     def __call__(self, x: Tensor) -> Tensor:
         missing = x.isnan()
         filled = torch.where(missing, torch.tensor(self.fill), x)
         flags = [self.levelled(filled) == torch.tensor(self.levels), self.flagged(missing)]
-        return torch.cat([self.ranges(self.scaled(filled)), *(flag.double() for flag in flags)], 1)
+        return torch.cat([self._scaled(filled), *(flag.double() for flag in flags)], 1)
 
     def write(self, graph: GraphBuilder, x: str) -> str:
         missing = graph.add("IsNaN", x)
         filled = graph.add("Where", missing, self.fill, x)
         parts, flags = [], []
-        if len(self.scaled.columns):
-            parts.append(self.ranges.write(graph, self.scaled.write(graph, filled) if len(self.levels) else filled))
+        if self.ramps:
+            parts.append(self._scaled.write(graph, filled))
         if len(self.levels):
             flags.append(graph.add("Equal", self.levelled.write(graph, filled), self.levels))
         if len(self.flagged.columns):
@@ -79,13 +109,18 @@ class Inputs:
         return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
 
-def _summarise(feature: Feature, values: Floats) -> tuple[float, float, float, bool]:
-    """The median or mode, the lowest and highest values, and whether any is missing."""
-    present = values[~np.isnan(values)]
-    if not len(present):
-        return 0, 0, 0, False
-    typical = np.median(present) if feature.kind == "number" else np.bincount(present.astype(int)).argmax()
-    return float(typical), present.min(), present.max(), len(present) < len(values)
+def _ramps(index: int, feature: Feature, low: float, high: float) -> list[Column]:
+    """The columns of a number or a yes/no feature whose training values run from `low` to `high`."""
+    if not feature.normal:
+        return [Column(index, low, high, DIRECTIONS[feature.monotone])]
+    normal_low, normal_high = np.clip(feature.normal, low, high).tolist()
+    sides = []
+    # A declared direction rules out the side on which risk would have to go the other way.
+    if low < normal_low and feature.monotone != "increasing":
+        sides.append(Column(index, normal_low, low, 1))
+    if high > normal_high and feature.monotone != "decreasing":
+        sides.append(Column(index, normal_high, high, 1))
+    return sides or [Column(index, low, low, 1)]
 
 
 def category_counts(outcomes: Integers, categories: int) -> Floats:
@@ -110,16 +145,17 @@ class Sample:
 
     @classmethod
     def of(cls, cohort: Cohort, rows: Integers, inputs: Inputs, seed: int) -> Self:
-        rows = np.random.default_rng(seed).permutation(rows)[: MOST_CELLS // inputs.width]
-        scaled = [cohort.features[column] for column in inputs.scaled.columns]
-        flags = inputs.width - len(scaled)
+        directions = inputs.directions
+        rows = np.random.default_rng(seed).permutation(rows)[: MOST_CELLS // len(directions)]
+        numeric = np.zeros(len(directions), bool)
+        numeric[: len(inputs.ramps)] = [cohort.features[ramp.feature].kind == "number" for ramp in inputs.ramps]
         return cls(
             run(inputs, cohort.values, rows),
             cohort.outcomes[rows],
             cohort.patients[rows],
             len(cohort.categories) - 1,
-            np.array([feature.kind == "number" for feature in scaled] + [False] * flags),
-            np.array([DIRECTIONS[feature.monotone] for feature in scaled] + [0] * flags),
+            numeric,
+            directions,
             seed,
         )
 

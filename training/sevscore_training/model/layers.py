@@ -84,21 +84,21 @@ class Pick:
 
 @dataclass(frozen=True)
 class Ramps:
-    """Each output rises from 0 to 1 as its column passes from `low` to `high`."""
+    """Each output rises from 0 to 1 as its column passes from `start` to `end`, upward or downward."""
 
-    low: Floats
-    high: Floats
+    start: Floats
+    end: Floats
 
     @property
     def _slopes(self) -> Floats:
-        return 1 / np.where(self.high > self.low, self.high - self.low, np.inf)
+        return 1 / np.where(self.end != self.start, self.end - self.start, np.inf)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return (x - torch.tensor(self.low)).mul_(torch.tensor(self._slopes)).clamp_(0, 1)
+        return (x - torch.tensor(self.start)).mul_(torch.tensor(self._slopes)).clamp_(0, 1)
 
     def write(self, graph: GraphBuilder, x: str) -> str:
         # Subtracting first keeps every digit of values that lie close together, far from 0.
-        return graph.add("Clip", graph.add("Mul", graph.add("Sub", x, self.low), self._slopes), 0.0, 1.0)
+        return graph.add("Clip", graph.add("Mul", graph.add("Sub", x, self.start), self._slopes), 0.0, 1.0)
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,7 @@ def _keep_signs(target: Floats, covariance: Floats, signs: Integers) -> Floats:
     root = np.linalg.cholesky(signs[bound, None] * pushes[bound])
     forces, _ = nnls(root.T, np.linalg.solve(root, -signs[bound] * target[bound]), maxiter=30 * len(bound))
     target = target + pushes @ forces
+    target[bound[forces > 0]] = 0
     return np.where(signs * target < 0, 0, target)
 
 
