@@ -7,6 +7,7 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
+from sevscore.approval import concerns_of, how_to_approve
 from sevscore.folder import DEMO_NOTICE
 from sevscore.rules import accepts
 from sevscore.scorer import Scorer
@@ -20,6 +21,8 @@ def overview(scorer: Scorer) -> Iterator[str | Table]:
         yield DEMO_NOTICE
     if sidecar.provenance.parent:
         yield f"Recalibrated from version {sidecar.provenance.parent}."
+    if moved_from := sidecar.metrics.get("thresholds_moved_from"):
+        yield f"The thresholds were moved from those of version {moved_from}."
     yield _features(scorer)
     if sidecar.formula:
         yield _weights(sidecar.formula)
@@ -27,8 +30,13 @@ def overview(scorer: Scorer) -> Iterator[str | Table]:
     yield sidecar.threshold_meaning
     if sidecar.metrics:
         yield _figures(sidecar.metrics)
-        for concern in sidecar.metrics["concerns"]:
+        for concern in concerns_of(sidecar):
             yield f"{concern['level'].capitalize()}: {concern['message']}"
+    if scorer.notices:
+        # The other notices are the Stops, which stand above.
+        yield scorer.notices[-1]["message"]
+    if scorer.awaits_approval:
+        yield f"It will not be served. {how_to_approve('MODEL')}"
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
+from sevscore.approval import Approval, notices_of, read_approval
 from sevscore.arrays import Floats
 from sevscore.assessment import Answer, Assessments, ModelId, Scale
-from sevscore.errors import ModelError, Refused
+from sevscore.errors import Finding, ModelError, Refused
 from sevscore.folder import ONNX, SIDECAR, read_folder
 from sevscore.patients import PatientReader, plain
 from sevscore.rules import Rules, Verdict
@@ -31,9 +32,12 @@ class Result(Answer):
 class Scorer:
     """A loaded model. It pickles, and threads may share it."""
 
-    def __init__(self, name: str, sidecar: Sidecar, onnx: bytes) -> None:
+    def __init__(self, name: str, sidecar: Sidecar, onnx: bytes, approval: Approval | None = None) -> None:
         self.name, self.sidecar, self.onnx = name, sidecar, onnx
         self.version = sidecar.version
+        self.approval = approval
+        self.notices: list[Finding] = notices_of(sidecar, approval)
+        """The validation's Stops and their approval, which end every answer's warnings. A sound model has none."""
         self.graph = Graph(onnx)
         self.reader = PatientReader(sidecar.features)
         self.rules = Rules(sidecar)
@@ -45,15 +49,17 @@ class Scorer:
         """Open a model folder. Raises `ModelError` if it is damaged, mismatched or of a newer format."""
         folder = Path(path)
         try:
+            sidecar, onnx = read_folder(folder)
             # A link such as `current` keeps its own name; `.` has none.
-            scorer = cls(folder.name if folder.name.strip(".") else folder.resolve().name, *read_folder(folder))
+            name = folder.name if folder.name.strip(".") else folder.resolve().name
+            scorer = cls(name, sidecar, onnx, read_approval(folder, sidecar.version))
             scorer._verify()
         except ModelError as error:
             raise ModelError(f"{folder} is no usable model: {error}") from None
         return scorer
 
-    def __reduce__(self) -> tuple[type[Self], tuple[str, Sidecar, bytes]]:
-        return type(self), (self.name, self.sidecar, self.onnx)
+    def __reduce__(self) -> tuple[type[Self], tuple[str, Sidecar, bytes, Approval | None]]:
+        return type(self), (self.name, self.sidecar, self.onnx, self.approval)
 
     def __repr__(self) -> str:
         return f"<Scorer {self.name} {self.version}>"
@@ -61,6 +67,11 @@ class Scorer:
     @property
     def id(self) -> ModelId:
         return {"name": self.name, "version": self.version}
+
+    @property
+    def awaits_approval(self) -> bool:
+        """Whether the validation says Stop and nobody has approved the model. It then scores, but is not served."""
+        return bool(self.notices) and self.approval is None
 
     def score(self, features: Mapping[str, Any]) -> Result:
         """Score one patient, with the answer of `POST /score`. Raises `Refused`."""
@@ -91,6 +102,9 @@ class Scorer:
                     results[row] = Refused(findings)
                 else:
                     answers[row]["warnings"] = findings
+        for notice in self.notices:
+            for answer in answers:
+                answer["warnings"].append(notice.copy())
         return results
 
     def score_matrix(self, values: Floats) -> tuple[Assessments, Verdict | None]:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sevscore.cli import notify
+
 if TYPE_CHECKING:
     from sevscore import Scorer
 
@@ -22,8 +24,19 @@ def inspect(model: Path, /, *, json: bool = False) -> None:
     scorer = Scorer.load(model)
     if json:
         print(scorer.sidecar.model_dump_json(indent=2))
+        for notice in scorer.notices:
+            notify(notice["message"])
     else:
         show(scorer)
+
+
+def show_written(folder: Path) -> None:
+    """Summarise the model that a command has just written."""
+    from sevscore import Scorer
+    from sevscore.folder import REPORT
+
+    show(Scorer.load(folder))
+    notify(f"Wrote {folder}. Read {folder / REPORT} before you use the model.")
 
 
 def show(scorer: "Scorer") -> None:

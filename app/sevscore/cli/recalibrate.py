@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sevscore.cli import need_training_extra, notify
-from sevscore.cli.inspect import show
+from sevscore.cli.inspect import show_written
 from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
@@ -51,7 +51,6 @@ def recalibrate(
     """
     need_training_extra()
     from sevscore import Scorer
-    from sevscore.folder import REPORT
     from sevscore_training.intake import read_cohort_for
     from sevscore_training.publish import check_destination
 
@@ -73,5 +72,4 @@ def recalibrate(
         *cohort.notices,
     ]:
         notify(notice)
-    show(Scorer.load(out))
-    notify(f"Wrote {out}. Read {out / REPORT} before you use the model.")
+    show_written(out)

@@ -24,7 +24,8 @@ NUMBERS = ["score", "distance_to_threshold", "distance_to_worse", "percentile_in
 class Columns:
     def __init__(self, scorer: Scorer) -> None:
         self._forms, rules = _forms(scorer), scorer.rules
-        self._warnings = lru_cache(1024)(lambda codes: orjson.dumps(rules.findings([*codes])))
+        self._warnings = lru_cache(1024)(lambda codes: orjson.dumps(rules.findings([*codes]) + scorer.notices))
+        self._notices = orjson.dumps(scorer.notices)
         features = TypeAdapter(scorer.reader.type)
         self._are_features = features.validator.isinstance_python
         # The reader's own schema for each feature, applied to a column: twice as fast as row by row.
@@ -55,7 +56,7 @@ class Columns:
         """Each patient's JSON. That of a refused one means nothing."""
         numbers = np.column_stack([getattr(assessed, name) for name in NUMBERS])
         texts = iter(orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b","))
-        warnings = [b"[]"] * len(ids)
+        warnings = [self._notices] * len(ids)
         if verdict:
             for row in np.flatnonzero(verdict.codes.any(axis=1) & ~verdict.refused).tolist():
                 warnings[row] = self._warnings(verdict.codes[row].tobytes())

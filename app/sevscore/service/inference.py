@@ -159,9 +159,10 @@ def _output(name: str, model: Scorer, assessed: Assessments, verdict: Verdict | 
 
     @cache
     def words(codes: Iterable[int]) -> str:
-        return summarise(model.rules.findings([*codes]))
+        return summarise(model.rules.findings([*codes]) + model.notices)
 
-    warnings = np.full(len(assessed.score), "", object)
+    warnings = np.empty(len(assessed.score), object)
+    warnings.fill(summarise(model.notices))
     if verdict:
         rows = np.flatnonzero(verdict.codes.any(axis=1))
         warnings[rows] = [words(codes.tobytes()) for codes in verdict.codes[rows]]

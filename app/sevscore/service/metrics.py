@@ -70,7 +70,8 @@ class Tally:
             else:
                 self._scores.append(result["score"])
                 if result["warnings"]:
-                    self._add_findings(result["warnings"])
+                    # A warning without a feature is about the model, and would only count its patients again.
+                    self._add_findings([warning for warning in result["warnings"] if warning["feature"]])
 
     def add_matrix(self, assessed: Assessments | None, verdict: Verdict | None) -> None:
         """`add`, for what `Scorer.score_matrix` gives. With no assessments, only the refusals count."""
@@ -118,7 +119,7 @@ class Loaded(Collector):
             return GaugeMetricFamily(f"sevscore_{name}", text, labels=labels)
 
         loaded = gauge("model_info", "The models that are served.", *MODEL)
-        failed = gauge("model_load_failed", "1 while the model's folder cannot be loaded.", "model")
+        failed = gauge("model_load_failed", "1 while the model's folder cannot be loaded, or awaits approval.", "model")
         categories = gauge("training_category_share", "Each category's share in training.", *MODEL, "category")
         bins = gauge("training_score_bin_share", "Each score bin's share in training.", *MODEL, "bin")
         missing = gauge("training_missing_share", "Each feature's missing share in training.", *MODEL, "feature")

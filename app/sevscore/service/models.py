@@ -12,8 +12,9 @@ from time import monotonic
 from typing import Any
 from weakref import ref
 
+from sevscore.approval import APPROVAL, how_to_approve
 from sevscore.assessment import Answer
-from sevscore.errors import InputError, ModelError, Refused
+from sevscore.errors import InputError, ModelError, Refused, summarise
 from sevscore.folder import DEMO_NOTICE, ONNX, SIDECAR
 from sevscore.scorer import Scorer
 from sevscore.service.columns import Columns
@@ -107,6 +108,10 @@ class Registry:
             self._stamps[name] = stamp
             try:
                 model = Model.load(folder)
+                if model.awaits_approval:
+                    if name in models and models[name].version == model.version:
+                        del models[name]  # Its approval has been taken back.
+                    raise ModelError(f"{folder} is not served. {summarise(model.notices)} {how_to_approve(folder)}")
             except Exception as error:  # No folder, however broken, may keep the others from loading.
                 reason = str(error) if isinstance(error, ModelError) else f"{folder} is no usable model: {error!r}"
                 if not quietly and failures.get(name) != reason:
@@ -114,7 +119,7 @@ class Registry:
                 failures[name] = reason
                 continue
             failures.pop(name, None)
-            if name not in models or models[name].version != model.version:
+            if name not in models or (models[name].version, models[name].notices) != (model.version, model.notices):
                 models[name] = model
                 self._tallies[model.tally] = ref(model)
                 if not quietly:
@@ -143,7 +148,8 @@ class Registry:
 
 
 def announce(model: Scorer) -> None:
-    notice: dict[str, Any] = {"notice": DEMO_NOTICE} if model.sidecar.card.demo else {}
+    text = DEMO_NOTICE if model.sidecar.card.demo else summarise(model.notices)
+    notice: dict[str, Any] = {"notice": text} if text else {}
     log("model loaded", logging.WARNING if notice else logging.INFO, model=model.name, version=model.version, **notice)
 
 
@@ -152,8 +158,10 @@ def _holds_model(folder: Path) -> bool:
 
 
 def _stamp(folder: Path) -> object:
-    with suppress(OSError):
-        return [
-            (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, [folder / SIDECAR, folder / ONNX])
-        ]
-    return ()
+    """What changes whenever one of the model's files does."""
+    stamps = {}
+    for name in SIDECAR, ONNX, APPROVAL:
+        with suppress(OSError):
+            status = (folder / name).stat()
+            stamps[name] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return stamps
