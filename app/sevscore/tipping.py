@@ -53,15 +53,15 @@ class _Search:
             if len(tipped := np.flatnonzero(moves * sign > 0)):
                 best = tipped[gaps[tipped].argmin()]
                 value = self.feature.decode(values[best])
-                category = self.scorer.sidecar.categories[self.category + moves[best]]
+                sidecar, reached = self.scorer.sidecar, self.category + moves[best]
                 yield {
                     "feature": self.feature.name,
                     "value": value,
                     "direction": direction,
-                    "category": category,
+                    "category": sidecar.categories[reached],
                     "score": float(scores[best]),
                     "message": f"With {self.feature.name} at {self.feature.show(value)} and all else the same,"
-                    f" the model would give the category {category}.",
+                    f" the model would place the patient in {sidecar.band_names[reached]}.",
                 }
 
     def _candidates(self) -> Floats:

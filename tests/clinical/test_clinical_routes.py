@@ -83,6 +83,7 @@ def test_the_assessment_agrees_with_score(server):
     period = {end: datetime.fromisoformat(time) for end, time in assessment["prediction"][0]["whenPeriod"].items()}
     assert period["end"] - period["start"] == timedelta(days=30)
     assert assessment["subject"]["reference"] == "Patient/mrn-4711"
+    assert assessment["note"][0]["text"].startswith("Risk band 2 of 3: 35% chance of “died” within 30 days.")
     assert assessment["note"][-1]["text"].endswith("applies: diabetes.")
     assert {basis["reference"]: basis["display"] for basis in assessment["basis"]} == {
         "Patient/mrn-4711": "age: 68 years",
@@ -144,9 +145,10 @@ def test_discovery_lists_the_mapped_models(server, services):
     valid(server.post("/cds-services/unmapped", json={}), 404)
 
 
-def test_a_card_gives_category_closeness_and_reasons(call):
+def test_a_card_gives_band_chance_closeness_and_reasons(call):
     card = card_of(call(temperature=bundle(temperature(36.5)), diabetes=bundle(condition())))
-    assert card["summary"] == "Severity category hospital, 0.12 below the threshold to died."
+    assert card["summary"] == "Risk band 2 of 3: 38% chance of “died” within 30 days."
+    assert "0.12 below the threshold to risk band 3 of 3 (highest)" in card["detail"]
     assert card["indicator"] == "warning"
     assert [line for line in card["detail"].splitlines() if line.startswith("- ")] == [
         "- Raises the score by 0.50: diabetes is yes",
@@ -202,8 +204,25 @@ def test_data_that_was_not_fetched_gives_412(call, given):
 
 def test_a_first_page_is_enough_where_it_settles_the_value(call):
     card = card_of(call(temperature=page(temperature(39, 2), temperature(36, 3)), diabetes=page(condition())))
-    assert card["summary"] == "Severity category died, the most severe."
+    assert card["summary"] == "Risk band 3 of 3 (highest): 54% chance of “died” within 30 days."
     assert "temperature is 39 °C" in card["detail"]
+
+
+def test_a_stop_and_its_approval_come_first(tmp_path, cli):
+    concerns = [{"level": "stop", "message": "It ranks no better than chance."}]
+    folder = write_mapped_model(tmp_path / "ward", metrics={"concerns": concerns}, bands={"home": "green"})
+    assert cli("approve", folder, "--by", "the ward lead", "--reason", "A trial")[0] == 0
+    with serve(folder) as server:
+        (service,) = server.get("/cds-services").json()["services"]
+        calls = [hook_call(service, temperature=given) for given in (bundle(temperature(34.5)), None)]
+        mild, refused = (card_of(server.post("/cds-services/ward", json=call)) for call in calls)
+        notes = [note["text"] for note in valid(server.post(SCORE, json=usual_bundle()))["note"]]
+    assert mild["summary"].startswith("Unreliable model: Green: ")
+    assert mild["indicator"] == "warning"
+    for paragraphs in mild["detail"].split("\n\n"), refused["detail"].split("\n\n"), notes:
+        assert "no better than chance" in paragraphs[0]
+        assert "the ward lead" in paragraphs[1]
+        assert not any("no better than chance" in paragraph for paragraph in paragraphs[1:])
 
 
 def test_a_search_made_for_other_codes_does_not_count(tmp_path, server, services):

@@ -87,7 +87,8 @@ def test_the_demo_adds_up_and_tips_where_it_says_and_no_nearer(demo, data):
         name, sign = point["feature"], 1 if point["direction"] == "worse" else -1
         tipped = demo.score(patient | {name: point["value"]})
         assert (tipped["category"], tipped["score"]) == (point["category"], point["score"])
+        assert point["message"].endswith(f"in {demo.sidecar.band_names[rank(point['category'])]}.")
         assert sign * (rank(tipped["category"]) - rank(explained["category"])) > 0
-        if features[name].limits and abs(gap := point["value"] - patient[name]) > 0.2:
+        if features[name].kind == "number" and abs(gap := point["value"] - patient[name]) > 0.2:
             nearer = demo.score(patient | {name: point["value"] - 0.11 * np.sign(gap)})
             assert sign * (rank(nearer["category"]) - rank(explained["category"])) <= 0

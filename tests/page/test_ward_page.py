@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from handmade import FEATURES, WEIGHTS, write_model
 from server import serve, wait_for
+from sevscore.sidecar import Card
 
 MARKUP = "<img src=x onerror=alert(1)>"
 WARD = [
@@ -76,6 +77,12 @@ def write_list(path):
     return path
 
 
+def downloaded(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download as CSV").click()
+    return [*csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines())]
+
+
 def assert_accessible(page):
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
@@ -89,10 +96,12 @@ def test_one_patient_by_keyboard_alone(page, server):
         page.keyboard.press("Tab")
         page.keyboard.type(keys)
     page.keyboard.press("Enter")
-    expect(page.locator("#verdict")).to_contain_text("hospitalThe score, 0.75, is 0.25 below the threshold for “died”")
+    expect(page.locator("#verdict")).to_contain_text("The score, 0.75, is 0.25 below the threshold for risk band 3")
+    expect(page.locator(".category")).to_have_text("Risk band 2 of 3")
+    expect(page.locator(".chance")).to_have_text("35% chance of “died”")
     expect(page.get_by_role("row", name="died 35%")).to_be_visible()
     expect(page.get_by_role("row", name="age 68 years 60 +0.25")).to_be_visible()
-    expect(page.get_by_role("row", name="age 68 → 76 years died (worse)")).to_be_visible()
+    expect(page.get_by_role("row", name="age 68 → 76 years Worse: risk band 3 of 3 (highest)")).to_be_visible()
     band, marker = (page.locator(part).bounding_box() for part in [".bands > :nth-child(2)", ".marker"])
     assert (marker["x"] + marker["width"] / 2 - band["x"]) / band["width"] == pytest.approx(0.75, abs=0.02)
 
@@ -118,16 +127,47 @@ def test_an_edit_clears_the_score(page, server):
 
 
 @pytest.mark.parametrize("name", ["ward.csv", "ward.xlsx"])
-def test_a_ward_is_listed_by_closeness_and_downloads(page, server, tmp_path, name):
+def test_a_ward_is_listed_by_score_and_downloads(page, server, tmp_path, name):
     page.goto(server.url)
     open_list(page, write_list(tmp_path / name))
-    expect(page.locator("#ward h2")).to_have_text(["Cannot score (1)", "died (1)", "hospital (3)", "home (1)"])
+    expect(page.locator("#ward h2")).to_have_text(
+        ["Cannot score (1)", "Risk band 3 of 3 (highest) (1)", "Risk band 2 of 3 (3)", "Risk band 1 of 3 (lowest) (1)"]
+    )
     expect(page.locator("#ward tbody th + td")).to_have_text(["4", "5", MARKUP, "1", "6", "2"])
     expect(page.locator(".refused")).to_contain_text("temperature must be a number from 25 to 45")
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download as CSV").click()
-    rows = csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines())
-    assert {row["bed"]: row["score"] for row in rows}.items() >= {("1", "0.75"), ("4", "")}
+    rows = downloaded(page)
+    assert [row["bed"] for row in rows] == ["4", "5", MARKUP, "1", "6", "2"]
+    assert (rows[0]["score"], rows[3]["score"]) == ("", "0.75")
+
+    page.get_by_label("Order").select_option("closeness")
+    by_closeness = ["4", MARKUP, "1", "2", "6", "5"]
+    expect(page.locator("#ward tbody th + td")).to_have_text(by_closeness)
+    assert [row["bed"] for row in downloaded(page)] == by_closeness
+
+
+def test_a_list_without_a_column_is_scored_only_once_that_is_confirmed(page, server, tmp_path):
+    file = write_list(tmp_path / "ward.csv")
+    file.write_text(file.read_text().replace("lactate", "q7"))
+    page.goto(server.url)
+    for _ in range(2):  # The confirmation does not carry over to the next file.
+        open_list(page, file)
+        expect(page.locator("#ward-status")).to_contain_text("rename that: bed, q7")
+        expect(page.locator("#ward table")).to_have_count(0)
+        page.get_by_role("button", name="score without lactate").click()
+        expect(page.locator("#ward-status")).to_contain_text("5 scored without lactate")
+    assert "lactate is missing" in downloaded(page)[1]["warnings"]
+
+
+def test_a_number_without_limits_and_a_chance_with_its_horizon(page, tmp_path):
+    features = [FEATURES[0], FEATURES[1].model_copy(update={"limits": None, "normal": (36.1, 38)}), *FEATURES[2:]]
+    with serve(write_model(tmp_path / "ward", features=features, card=Card(horizon_days=30))) as server:
+        page.goto(server.url)
+        expect(page.get_by_text("normal 36.1 to 38 °C")).to_be_visible()
+        score_patient(page)
+        expect(page.locator(".chance")).to_have_text("35% chance of “died” within 30 days")
+        score_patient(page, "28")
+        expect(page.locator("#verdict")).to_contain_text("assess the patient now")
+        expect(page.locator(".field", has=page.get_by_label("temperature"))).to_contain_text("far outside")
 
 
 def test_a_dropped_file_that_cannot_be_read_clears_the_earlier_list(page, server, tmp_path):
@@ -144,7 +184,7 @@ def test_a_dropped_file_that_cannot_be_read_clears_the_earlier_list(page, server
 def test_every_view_is_accessible(page, server, tmp_path, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(server.url)
-    for temperature, shown in [("38", "hospital"), ("100", "Cannot score")]:
+    for temperature, shown in [("38", "Risk band 2"), ("100", "Cannot score")]:
         score_patient(page, temperature)
         expect(page.locator("#verdict")).to_contain_text(shown)
         assert_accessible(page)
@@ -156,7 +196,7 @@ def test_every_view_is_accessible(page, server, tmp_path, width):
 def test_key_choice_of_model_labels_as_text_and_a_replaced_model(page, tmp_path):
     write_model(tmp_path / "first")
     features = [FEATURES[0].model_copy(update={"description": MARKUP}), *FEATURES[1:]]
-    write_model(tmp_path / "second", features=features, categories=["low", MARKUP, "high"])
+    write_model(tmp_path / "second", features=features, categories=["low", "mid", MARKUP], bands={"mid": MARKUP})
     key = "a-key-for-the-ward-page"
     with serve(tmp_path, "--api-keys", key) as server:
         page.goto(server.url)
@@ -179,6 +219,22 @@ def test_key_choice_of_model_labels_as_text_and_a_replaced_model(page, tmp_path)
         score_patient(page)
         expect(page.get_by_role("alert")).to_contain_text("The model was replaced")
         expect(page.locator(".category")).to_have_count(0)
+
+
+def test_a_stop_and_its_approval_stand_above_the_list_and_in_each_downloaded_score(page, cli, tmp_path):
+    concerns = [{"level": "stop", "message": "It ranks no better than chance."}]
+    folder = write_model(tmp_path / "ward", metrics={"concerns": concerns})
+    assert cli("approve", folder, "--by", MARKUP, "--reason", "A trial")[0] == 0
+    with serve(folder) as server:
+        page.goto(server.url)
+        open_list(page, file := write_list(tmp_path / "ward.csv"))
+        expect(page.get_by_role("alert")).to_contain_text(f"no better than chance. Approved for use by {MARKUP}")
+        expect(page.locator("#ward")).to_contain_text("lactate is missing")
+        refused, *scored = downloaded(page)
+    assert refused["warnings"] == ""
+    assert all("no better than chance" in row["warnings"] for row in scored)
+    assert ["lactate is missing" in row["warnings"] for row in scored] == [False, True, False, False, False]
+    assert "no better than chance" in cli("score", folder, file)[2]
 
 
 def test_the_demo_is_marked_as_not_for_patient_care(page):

@@ -166,9 +166,29 @@ def test_a_workbook_is_sorted_and_answered_as_json_or_xlsx(ward):
 
     table = post("text/csv;q=0.5, application/json").json()
     assert table["columns"][:3] == ["row", "bed", "score"]
-    assert [row[:3] for row in table["rows"] if row[2] is not None] == [[3, "008", 0.75], [2, "007", 0]]
+    assert [row[:3] for row in table["rows"]] == [[4, "009", None], [3, "008", 0.75], [2, "007", 0]]
     sheet = openpyxl.load_workbook(io.BytesIO(post(XLSX).content)).active
     assert [row[:2] for row in sheet.values][1:] == [tuple(row[1:3]) for row in table["rows"]]
+
+
+def test_the_query_chooses_the_order(ward):
+    def beds(sort):
+        response = ward.post(f"/score/batch?sort={sort}", content=TABLE + "010,90,40,6,yes,Mild\n", headers=CSV)
+        return [row["bed"] for row in csv.DictReader(io.StringIO(response.content.decode("utf-8-sig")))]
+
+    assert beds("true") == beds("1") == beds("score") == ["009", "010", "008", "007"]
+    assert beds("closeness") == ["009", "008", "007", "010"]
+    assert beds("false") == ["007", "008", "009", "010"]
+    assert codes(ward.post("/score/batch?sort=age", content=TABLE, headers=CSV)) == [("sort", "wrong_type")]
+
+
+def test_a_table_without_a_column_is_refused_until_the_query_names_it(ward):
+    renamed = TABLE.replace("lactate", "q7")
+    refusal = ward.post("/score/batch", content=renamed, headers=CSV)
+    assert (refusal.status_code, codes(refusal)) == (422, [("lactate", "absent_column")])
+    assert refusal.json()["detail"].endswith("?absent=lactate")
+    assert ",0.75,hospital," in ward.post("/score/batch?absent=lactate", content=renamed, headers=CSV).text
+    assert ward.post("/score/batch?absent=lactate", json={"patients": []}).status_code == 400
 
 
 def test_a_table_that_cannot_be_read_gets_the_cause(ward):

@@ -185,13 +185,6 @@ def test_a_bad_json_line_is_refused_by_itself(score):
     assert scores(score("\n".join(lines))[1]) == [SCORES[0], None, None, None, None, SCORES[0]]
 
 
-def test_an_absent_optional_column_is_missing_and_said_so(score):
-    status, out, messages = score(as_csv([row[:3] + row[4:] for row in TABLE]))
-    assert status == 0
-    assert "no column for lactate" in messages
-    assert all("lactate is missing" in row["warnings"] for row in records(out))
-
-
 def far_corner():
     with xlsxwriter.Workbook(packed := io.BytesIO(), {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet()

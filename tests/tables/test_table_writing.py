@@ -66,19 +66,22 @@ def test_input_columns_with_the_names_of_results_are_kept_apart(score):
     assert "error is passed on as input_error" in messages
 
 
-def test_sorting_puts_the_closest_to_a_worse_category_first(score, scorer, small_blocks, monkeypatch):
+@pytest.mark.parametrize(("by", "options"), [("score", ["--sort"]), ("closeness", ["--sort-by", "closeness"])])
+def test_sorting_puts_the_refused_first(score, scorer, small_blocks, monkeypatch, by, options):
     monkeypatch.setattr("sevscore.tables.sorting.ROWS_IN_MEMORY", 7)
     ages = np.random.default_rng(0).choice([18, 30, 43, 60, 61, 75, 76, 95, 500], 60)
     content = as_csv([HEADER] + [[number, age, 38, 1.5, "no", "Mild", ""] for number, age in enumerate(ages)])
 
     def place(row):
         if row["error"]:
-            return 2, 0
-        return (0, float(row["distance_to_worse"])) if row["distance_to_worse"] else (1, -float(row["score"]))
+            return -1, 0
+        if by == "closeness" and row["distance_to_worse"]:
+            return 0, float(row["distance_to_worse"])
+        return 1, -float(row["score"])
 
     expected = [row["id"] for row in sorted(records(score(content)[1]), key=place)]
-    assert [row["id"] for row in records(score(content, "--sort")[1])] == expected
-    frame = as_frame(score_body(scorer, content.encode(), most_rows=60, most_bytes=9999), sort=True, numbered=True)
+    assert [row["id"] for row in records(score(content, *options)[1])] == expected
+    frame = as_frame(score_body(scorer, content.encode(), most_rows=60, most_bytes=9999), sort=by, numbered=True)
     assert frame["id"].to_list() == expected
     assert frame["row"].to_list() == [int(number) + 2 for number in expected]
 

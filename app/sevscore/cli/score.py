@@ -10,6 +10,7 @@ from sevscore.cli import SOME_REFUSED, notify
 from sevscore.cli.options import AS_IT_COMES, ReadingOptions, TableFile
 from sevscore.cli.progress import Advance, progress
 from sevscore.errors import InputError
+from sevscore.tables.reading import Order
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +27,7 @@ def score(
     *,
     out: TableFile | None = None,
     sort: bool = False,
+    sort_by: Order | None = None,
     explain: bool = False,
     reading: ReadingOptions = AS_IT_COMES,
 ) -> int:
@@ -42,7 +44,9 @@ def score(
     out
         A .csv, .tsv, .csv.gz, .xlsx or .parquet file. Without it, CSV goes to standard output.
     sort
-        Put the patients closest to a worse category first.
+        Put the patients who cannot be scored first, then the highest score.
+    sort_by
+        Sort by score, as --sort does, or by closeness to a worse category. Refused rows come first either way.
     explain
         Add each feature's contribution to the score.
     """
@@ -60,13 +64,15 @@ def score(
     scorer, tally = Scorer.load(model), Tally()
     if scorer.sidecar.card.demo:
         notify(DEMO_NOTICE)
+    for finding in scorer.notices:
+        notify(finding["message"])
     with ExitStack() as stack:
         with progress("Reading"):
             table = stack.enter_context(open_table(file, reading, [f.name for f in scorer.sidecar.features]))
             scoring = TableScorer(scorer, table, reading.decimal, explain)
         with whole_file(out) as target, progress("Scoring") as advance:
             frames = tally.count(scoring, advance)
-            write(sort_frames(frames) if sort else frames, target)
+            write(sort_frames(frames, sort_by or "score") if sort or sort_by else frames, target)
     for notice in scoring.binding.notices:
         notify(notice)
     for name, new in scoring.renamed.items():

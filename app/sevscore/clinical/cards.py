@@ -4,10 +4,18 @@ from typing import Any
 from uuid import uuid4
 
 from sevscore.clinical.extraction import Extraction
-from sevscore.clinical.wording import as_text, taken_as_no, title
+from sevscore.clinical.wording import (
+    as_text,
+    headline,
+    horizon,
+    model_notices,
+    patient_warnings,
+    percent,
+    taken_as_no,
+    title,
+)
 from sevscore.errors import Finding
 from sevscore.explain import Explanation
-from sevscore.folder import DEMO_NOTICE
 from sevscore.scorer import Scorer
 
 REASONS_SHOWN = 3
@@ -16,25 +24,24 @@ LABEL_LENGTH = 28
 
 
 def score_card(scorer: Scorer, extraction: Extraction, answer: Explanation) -> dict[str, Any]:
-    category, categories = answer["category"], scorer.sidecar.categories
-    warnings = [*extraction.warnings, *answer["warnings"]]
-    closeness = "the most severe"
+    sidecar, warnings = scorer.sidecar, patient_warnings(scorer, extraction, answer)
+    band = sidecar.categories.index(answer["category"])
+    closeness = "in the highest band"
     if (distance := answer["distance_to_worse"]) is not None:
         gap = f"{distance:.2f}" if distance >= 0.01 else "just"
-        closeness = f"{gap} below the threshold to {_short(categories[categories.index(category) + 1])}"
-    summary = f"Severity category {_short(category)}, {closeness}{'; see warnings' if warnings else ''}."
-    chances = ", ".join(f"{as_text(name)} {_percent(p)}" for name, p in answer["probabilities"].items())
-    horizon = scorer.sidecar.card.horizon_days
+        closeness = f"{gap} below the threshold to {as_text(sidecar.band_names[band + 1])}"
+    summary = f"{headline(scorer, answer, _short)}{'; see warnings' if warnings else ''}."
+    chances = ", ".join(f"{as_text(name)} {percent(p)}" for name, p in answer["probabilities"].items())
     paragraphs = [
-        f"Category: **{as_text(category)}**. Score {answer['score']:.2f}, above that of"
-        f" {answer['percentile_in_category']:g}% of this category's training patients."
-        f" {scorer.sidecar.threshold_meaning}",
-        f"Probabilities{f' within {horizon:g} days' if horizon else ''}: {chances}.",
+        f"**{as_text(headline(scorer, answer))}.**",
+        f"The score, {answer['score']:.2f}, is {closeness}, and above that of"
+        f" {answer['percentile_in_category']:g}% of this band's training patients. {sidecar.threshold_meaning}",
+        f"Chance of each outcome{horizon(scorer)}: {chances}.",
         *_listed("Main reasons, against a typical training patient", _reasons(scorer, extraction, answer)),
         *map(as_text, taken_as_no(scorer, extraction)),
         *_listed("Warnings", _lines(warnings)),
     ]
-    return _card(scorer, summary, paragraphs, calm=category == categories[0] and not warnings)
+    return _card(scorer, summary, paragraphs, calm=band == 0 and not warnings and not scorer.notices)
 
 
 def refusal_card(scorer: Scorer, errors: list[Finding]) -> dict[str, Any]:
@@ -47,7 +54,10 @@ def refusal_card(scorer: Scorer, errors: list[Finding]) -> dict[str, Any]:
 
 def _card(scorer: Scorer, summary: str, paragraphs: list[str], *, calm: bool) -> dict[str, Any]:
     if scorer.sidecar.card.demo:
-        summary, paragraphs = f"Demo: {summary}", [f"**{DEMO_NOTICE}**", *paragraphs]
+        summary = f"Demo: {summary}"
+    elif scorer.notices:
+        summary = f"Unreliable model: {summary}"
+    paragraphs = [*(f"**{as_text(notice)}**" for notice in model_notices(scorer)), *paragraphs]
     return {
         "uuid": str(uuid4()),
         "summary": summary,
@@ -78,11 +88,6 @@ def _lines(findings: list[Finding]) -> list[str]:
 
 def _listed(heading: str, lines: list[str]) -> list[str]:
     return [f"{heading}:", "\n".join(f"- {line}" for line in lines)] if lines else []
-
-
-def _percent(probability: float) -> str:
-    """No model is certain, so no card says 0% or 100%."""
-    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def _short(label: str) -> str:

@@ -7,8 +7,7 @@ from sevscore.assessment import Answer
 from sevscore.clinical.extraction import Extraction
 from sevscore.clinical.outcome import CANONICAL, concept
 from sevscore.clinical.resources import Entry
-from sevscore.clinical.wording import as_text, taken_as_no, title
-from sevscore.folder import DEMO_NOTICE
+from sevscore.clinical.wording import as_text, headline, model_notices, patient_warnings, taken_as_no, title
 from sevscore.scorer import Scorer
 
 LONGEST_HORIZON_DAYS = 200 * 365
@@ -18,10 +17,10 @@ UNKNOWN = {"extension": [{"url": "http://hl7.org/fhir/StructureDefinition/data-a
 def risk_assessment(scorer: Scorer, extraction: Extraction, answer: Answer) -> dict[str, Any]:
     sidecar, time = scorer.sidecar, extraction.moment.time.replace(microsecond=0)
     warnings = [*extraction.warnings, *answer["warnings"]]
-    notes = [DEMO_NOTICE] if sidecar.card.demo else []
-    notes += [f"Category: {answer['category']}. {sidecar.threshold_meaning} Probabilities are percentages."]
+    notes = model_notices(scorer)
+    notes += [f"{headline(scorer, answer)}. {sidecar.threshold_meaning} Probabilities are percentages."]
     notes += taken_as_no(scorer, extraction)
-    notes += [f"Warning: {warning['message']}" for warning in warnings]
+    notes += [f"Warning: {warning['message']}" for warning in patient_warnings(scorer, extraction, answer)]
     # Without any period, a prediction would be a lifetime risk.
     period: dict[str, Any] = UNKNOWN
     if days := sidecar.card.horizon_days:

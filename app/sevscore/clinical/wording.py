@@ -1,8 +1,12 @@
 """The words that a RiskAssessment and a card share."""
 
 import re
+from collections.abc import Callable
 
+from sevscore.assessment import Answer
 from sevscore.clinical.extraction import Extraction
+from sevscore.errors import Finding
+from sevscore.folder import DEMO_NOTICE
 from sevscore.scorer import Scorer
 
 # An underscore inside a word is no markup. The last two would start a link.
@@ -16,6 +20,40 @@ def as_text(text: str) -> str:
 
 def title(scorer: Scorer) -> str:
     return scorer.sidecar.card.title or scorer.name
+
+
+def headline(scorer: Scorer, answer: Answer, fit: Callable[[str], str] = str) -> str:
+    """The risk band and the chance of the worst outcome. A category's label, such as "died", is never the verdict.
+
+    `fit` shortens the two names where there is little room.
+    """
+    sidecar = scorer.sidecar
+    band = fit(sidecar.band_names[sidecar.categories.index(answer["category"])])
+    worst = sidecar.categories[-1]
+    chance = percent(answer["probabilities"][worst])
+    return f"{band[:1].upper()}{band[1:]}: {chance} chance of “{fit(worst)}”{horizon(scorer)}"
+
+
+def horizon(scorer: Scorer) -> str:
+    """The words that follow a chance, if the model's card says how far ahead it looks."""
+    days = scorer.sidecar.card.horizon_days
+    return f" within {days:g} {'day' if days == 1 else 'days'}" if days else ""
+
+
+def percent(probability: float) -> str:
+    """No model is certain, so no text says 0% or 100%."""
+    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def model_notices(scorer: Scorer) -> list[str]:
+    """What a reader must know of the model before any of its answers."""
+    demo = [DEMO_NOTICE] if scorer.sidecar.card.demo else []
+    return demo + [notice["message"] for notice in scorer.notices]
+
+
+def patient_warnings(scorer: Scorer, extraction: Extraction, answer: Answer) -> list[Finding]:
+    """The warnings about this patient, without the model's notices, which stand apart."""
+    return [warning for warning in [*extraction.warnings, *answer["warnings"]] if warning not in scorer.notices]
 
 
 def taken_as_no(scorer: Scorer, extraction: Extraction) -> list[str]:

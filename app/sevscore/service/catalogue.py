@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from sevscore.errors import Finding
 from sevscore.folder import DEMO_NOTICE
 from sevscore.scorer import Scorer
 from sevscore.service.calls import Call, Route
@@ -28,6 +29,8 @@ class ModelList(BaseModel):
 
 
 class ModelDescription(ModelSummary):
+    band_names: list[str]
+    notices: list[Finding]
     card: Card
     thresholds: list[float]
     threshold_rule: str
@@ -48,6 +51,8 @@ def _facts(scorer: Scorer) -> dict[str, Any]:
         "title": card.title,
         "demo": card.demo,
         "notice": DEMO_NOTICE if card.demo else None,
+        "notices": scorer.notices,
+        "band_names": sidecar.band_names,
         "threshold_meaning": sidecar.threshold_meaning,
         "score_range": (sidecar.score_quantiles[0][0], sidecar.score_quantiles[-1][-1]),
         "metrics": {name: sidecar.metrics[name] for name in HEADLINE_METRICS if name in sidecar.metrics},

@@ -35,7 +35,10 @@ async def score_batch(call: Call) -> Reply:
         raise Failure(415, "form_body", "Send the file itself as the body, not a form: with curl, --data-binary @FILE.")
     if tabular.is_table(call):
         return await tabular.score_table(call, model)
-    if tabular.read_options(call).sort:
+    options = tabular.read_options(call)
+    if options.absent:
+        raise Failure(400, "invalid_query", "Only a table has absent columns. In JSON, a feature not measured is null.")
+    if options.sort:
         raise Failure(400, "invalid_query", "Only a table can be sorted. A JSON batch is answered in its order.")
     return await batches.score_json(call, model)
 

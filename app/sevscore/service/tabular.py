@@ -4,10 +4,10 @@ import asyncio
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import orjson
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 from typing_extensions import TypedDict
 
 from sevscore.assessment import ModelId
@@ -20,7 +20,7 @@ from sevscore.service.models import Model
 from sevscore.service.replies import JSON, Failure, Reply
 from sevscore.service.settings import Settings
 from sevscore.sidecar import fold
-from sevscore.tables.reading import Decimal, Reading
+from sevscore.tables.reading import Decimal, Order, Reading
 
 if TYPE_CHECKING:
     from sevscore.tables.scoring import Scored
@@ -39,12 +39,24 @@ _threads = ThreadPoolExecutor(2)
 
 
 class TableOptions(BaseModel, extra="forbid"):
-    sort: bool = Field(False, description="For a table: put first the patients closest to a worse category.")
+    sort: Order | None = Field(
+        None,
+        description="For a table: `true` or `score` puts the refused first, then the highest score. `closeness` puts"
+        " the refused first, then those closest to a worse category.",
+    )
+    absent: str | None = Field(None, description="For a table: the features it has no column for, separated by commas.")
     decimal: Decimal | None = Field(None, description="For a table: the decimal mark, if it is ambiguous.")
     encoding: str | None = Field(None, description="For a table: its encoding, unless UTF-8, UTF-16 or Windows-1252.")
     separator: str | None = Field(None, description="For a table: what separates its cells, one character or `tab`.")
     names: str | None = Field(None, description="For a table with no header: the columns' names, separated by commas.")
     sheet: str | None = Field(None, description="For a workbook: the sheet, by name or by number from 1.")
+
+    @field_validator("sort", mode="before", json_schema_input_type=Literal["true", "false", Order])
+    @classmethod
+    def _true_is_by_score(cls, given: str) -> str | None:
+        if given in get_args(Order):
+            return given
+        return "score" if TypeAdapter(bool).validate_python(given) else None
 
 
 class ScoredTable(TypedDict):
@@ -64,9 +76,10 @@ def read_options(call: Call) -> TableOptions:
     try:
         return TableOptions.model_validate(({} if charset in RECOGNISED else {"encoding": charset}) | call.query)
     except ValidationError as error:
-        errors = shape_errors(
-            error, "only sort (true or false), decimal (point or comma), separator, encoding, names or sheet"
+        expected = (
+            "sort (true, false or closeness), absent, decimal (point or comma), separator, encoding, names or sheet"
         )
+        errors = shape_errors(error, f"only {expected}")
         raise Failure.of("invalid_query", errors) from None
 
 
@@ -85,7 +98,8 @@ async def score_table(call: Call, model: Model) -> Reply:
 def _score(
     model: Scorer, body: bytes, options: TableOptions, wanted: str, settings: Settings
 ) -> tuple[list["Scored"], Reply]:
-    from sevscore.tables.body import TooLarge, as_bytes, as_frame, score_body  # Polars takes 250 ms to import.
+    # Polars takes 250 ms to import.
+    from sevscore.tables.body import NoColumn, TooLarge, as_bytes, as_frame, score_body
 
     reading = Reading(**options.model_dump(exclude={"sort"}))
     try:
@@ -98,6 +112,8 @@ def _score(
             return parts, Reply(as_bytes(frame, "csv"), f"{CSV}; charset=utf-8")
     except TooLarge as error:
         raise Failure(413, "batch_too_large", str(error)) from None
+    except NoColumn as error:
+        raise Failure(422, "invalid_table", _in_query_words(str(error)), error.errors) from None
     except InputError as error:
         raise Failure(422, "invalid_table", _in_query_words(str(error))) from None
     rows = b",".join(orjson.dumps(some.rows())[1:-1] for some in frame.iter_slices(ROWS_A_TURN))

@@ -9,10 +9,11 @@ from sevscore.arrays import Flags, Floats
 from sevscore.errors import InputError
 from sevscore.rules import UNREADABLE
 from sevscore.sidecar import Feature
+from sevscore.tables.absent import check_absent
 from sevscore.tables.labels import TRUTH, key, label_keys, missing_keys, read_labels
 from sevscore.tables.numbers import Notation, find_notations, read_numbers
 from sevscore.tables.reading import Decimal
-from sevscore.tables.table import Chunk, Table, listing, near_miss
+from sevscore.tables.table import Chunk, Table, listing
 
 
 class Binding:
@@ -24,8 +25,7 @@ class Binding:
         self.columns = [by_key.get(key(feature.name)) for feature in features]
         self.others = [column for column in table.columns if column not in self.columns]
         bound = [*zip(features, self.columns, strict=True)]
-        absent = [feature for feature, column in bound if column is None]
-        self._check(table, absent)
+        absent = check_absent(table, features, self.others)
         self.notices = [*table.notices]
         if absent:
             names = listing([feature.name for feature in absent])
@@ -55,20 +55,6 @@ class Binding:
                 f"{self._table.place(chunk.rows[suspects][headers.argmax()])}: this is a second header, with the "
                 "columns in another order. Put each list in a file of its own."
             )
-
-    def _check(self, table: Table, absent: list[Feature]) -> None:
-        if len(absent) == len(self.features):
-            names = listing([feature.name for feature in absent])
-            raise InputError(f"{table.name} has none of this model's features. Its header must name them: {names}.")
-        problems = []
-        for feature in absent:
-            if near := near_miss(feature.name, self.others):
-                unless = ", or else add an empty column of that name" if feature.missing_share else ""
-                problems.append(f"{feature.name} (if that is the column {near}, rename it{unless})")
-            elif not feature.missing_share:
-                problems.append(f"{feature.name} (the model cannot do without it: add it)")
-        if problems:
-            raise InputError(f"{table.name} has no column {'; '.join(problems)}.")
 
 
 def _read(cells: pl.Series, feature: Feature, notation: Notation) -> Floats:

@@ -10,14 +10,15 @@ import polars as pl
 
 from sevscore.errors import InputError
 from sevscore.scorer import Scorer
+from sevscore.tables.absent import NoColumn
 from sevscore.tables.opening import GZIP, PARQUET, read_table, unpack
-from sevscore.tables.reading import AS_IT_COMES, Reading
+from sevscore.tables.reading import AS_IT_COMES, Order, Reading
 from sevscore.tables.scoring import Scored, TableScorer, make_room
 from sevscore.tables.sorting import sort_frame
 from sevscore.tables.table import TooLarge
 from sevscore.tables.writing import WRITERS
 
-__all__ = ["TooLarge", "as_bytes", "as_frame", "score_body"]
+__all__ = ["NoColumn", "TooLarge", "as_bytes", "as_frame", "score_body"]
 
 NAME = "The table"
 
@@ -50,13 +51,13 @@ def score_body(
     return [*map(scoring.score, chunks)]
 
 
-def as_frame(parts: Sequence[Scored], sort: bool = False, numbered: bool = False) -> pl.DataFrame:
+def as_frame(parts: Sequence[Scored], sort: Order | None = None, numbered: bool = False) -> pl.DataFrame:
     """The scored table; if `numbered`, with each row's number in the input as a first column, `row`."""
     frame = pl.concat(part.frame for part in parts)
     if numbered:
         rows = pl.Series("row", np.concatenate([part.rows for part in parts]))
         frame = frame.rename(make_room(frame.columns, ["row"])).insert_column(0, rows)
-    return sort_frame(frame) if sort else frame
+    return sort_frame(frame, sort) if sort else frame
 
 
 def as_bytes(frame: pl.DataFrame, extension: Literal["csv", "xlsx"]) -> bytes:

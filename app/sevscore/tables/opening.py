@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -15,7 +16,7 @@ from sevscore.errors import InputError
 from sevscore.tables.delimited import read_delimited
 from sevscore.tables.json_lines import read_json_lines
 from sevscore.tables.parquet import read_parquet
-from sevscore.tables.reading import Reading
+from sevscore.tables.reading import Reading, split_names
 from sevscore.tables.table import Table, TooLarge
 from sevscore.tables.text import BLOCK, Text
 
@@ -66,6 +67,11 @@ def unpack(name: str, packed: IO[bytes], target: IO[bytes], most_bytes: int) -> 
 
 
 def read_table(name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int) -> Table:
+    table = _read_format(name, file, reading, expected, most_bytes)
+    return replace(table, absent=split_names(reading.absent or ""))
+
+
+def _read_format(name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int) -> Table:
     if _starts(file, ZIP):
         from sevscore.tables.workbook import read_workbook
 

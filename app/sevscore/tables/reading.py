@@ -1,10 +1,14 @@
 """How a table is to be read, where the file does not show it."""
 
 import csv
+import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 Decimal = Literal["point", "comma"]
+Order = Literal["score", "closeness"]
+"""How a scored table is sorted: by falling score, or by closeness to a worse category."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +23,8 @@ class Reading:
     """A text file's encoding, if not UTF-8, UTF-16 or Windows-1252."""
     names: str | None = None
     """The columns' names, separated by commas, for a file without a header."""
+    absent: str | None = None
+    """A trained model's features that the table has no column for, separated by commas. They count as missing."""
 
 
 AS_IT_COMES = Reading()
@@ -28,3 +34,10 @@ def split_names(text: str) -> list[str]:
     """Names separated by commas. One that holds a comma stands in double quotes."""
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def join_names(names: Sequence[str]) -> str:
+    """The text that `split_names` reads as these names."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(names)
+    return text.getvalue()

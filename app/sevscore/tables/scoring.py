@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.assessment import Assessments
+from sevscore.errors import summarise
 from sevscore.explain import contributions, reference_score
 from sevscore.rules import Code, Verdict
 from sevscore.scorer import Scorer
@@ -83,9 +84,12 @@ class TableScorer:
         explained = self._contributions(values, verdict) if self._explain else []
         if verdict:
             warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None])
+        if self._scorer.notices:
+            warnings = summarise(self._scorer.notices) + (" " + warnings).fill_null("")
         if verdict and verdict.refused.any():
             errors = self._errors(chunk, verdict)
             refused = pl.Series(verdict.refused)
+            warnings = warnings.set(refused, None)
             results, explained = ([column.set(refused, None) for column in part] for part in (results, explained))
         columns = zip(self.results, [*results, warnings, errors, *explained], strict=True)
         passed = pl.DataFrame([chunk.cells[column] for column in self.binding.others])

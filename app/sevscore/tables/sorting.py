@@ -1,4 +1,4 @@
-"""Putting the patients who are closest to a worse category first."""
+"""Sorting a scored table. The patients who cannot be scored come first, since they may be the sickest."""
 
 from collections.abc import Iterable, Iterator
 from tempfile import TemporaryFile
@@ -7,22 +7,25 @@ import numpy as np
 import polars as pl
 
 from sevscore.arrays import Floats
+from sevscore.tables.reading import Order
 
 ROWS_IN_MEMORY = 400_000
 _WORST = 1e9  # Beyond any distance; a float64 this large still tells apart scores that differ by 1e-6.
 
 
-def urgency(frame: pl.DataFrame) -> Floats:
-    """Lowest first: by distance to the worse threshold; then the worst category, by falling score; then the refused."""
-    return frame["distance_to_worse"].fill_null(_WORST - frame["score"]).fill_null(np.inf).to_numpy()
+def sort_keys(frame: pl.DataFrame, by: Order) -> Floats:
+    """The lowest key goes first. By closeness, the worst category has no distance, and comes last by falling score."""
+    score = frame["score"]
+    keys = -score if by == "score" else frame["distance_to_worse"].fill_null(_WORST - score)
+    return keys.fill_null(-np.inf).to_numpy()
 
 
-def sort_frame(frame: pl.DataFrame) -> pl.DataFrame:
+def sort_frame(frame: pl.DataFrame, by: Order) -> pl.DataFrame:
     """Ties keep their order."""
-    return frame[np.argsort(urgency(frame), kind="stable")]
+    return frame[np.argsort(sort_keys(frame, by), kind="stable")]
 
 
-def sort_frames(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def sort_frames(frames: Iterable[pl.DataFrame], by: Order) -> Iterator[pl.DataFrame]:
     """`sort_frame` for a table of any size: only a number for each row stays in memory, and the rest waits on disk."""
     with TemporaryFile() as spill:
 
@@ -34,7 +37,7 @@ def sort_frames(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             spill.seek(place[0])
             return pl.read_ipc(spill.read(place[1]))
 
-        keys, places = zip(*((urgency(frame).copy(), store(frame)) for frame in frames), strict=True)
+        keys, places = zip(*((sort_keys(frame, by).copy(), store(frame)) for frame in frames), strict=True)
         order = np.argsort(np.concatenate(keys), kind="stable")
         bucket_of = np.empty(len(order), np.int32)
         buckets: list[list[tuple[int, int]]] = []
@@ -48,4 +51,4 @@ def sort_frames(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             for number, bucket in enumerate(buckets):
                 bucket.append(store(frame.filter(own == number)))
         for bucket in buckets:
-            yield sort_frame(pl.concat(map(load, bucket)))
+            yield sort_frame(pl.concat(map(load, bucket)), by)

@@ -48,6 +48,8 @@ class Table:
     suggests_decimal_commas: bool = False
     unnamed: frozenset[str] = frozenset()
     notices: Sequence[str] = ()
+    absent: Sequence[str] = ()
+    """The features for which the user says that the table has no column."""
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.columns))

@@ -9,6 +9,11 @@ export function percent(probability) {
   return probability > 0.99 ? ">99%" : `${Math.round(probability * 100)}%`;
 }
 
+// A category's label, such as "died", is an outcome with a chance. The patient is in a risk band.
+export const bandOf = (model, category) => model.band_names[model.categories.indexOf(category)];
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const horizon = ({ card: { horizon_days: days } }) => (days ? ` within ${days} ${days === 1 ? "day" : "days"}` : "");
+
 export function shown(feature, value) {
   if (value === null) return "missing";
   if (typeof value === "boolean") return value ? "yes" : "no";

@@ -21,6 +21,7 @@ function setModel(description) {
   setWardModel(model);
   showView();
   byId("demo").textContent = model?.notice ?? "";
+  byId("notices").textContent = model?.notices.map(({ message }) => message).join(" ") ?? "";
   const about = model && [`${model.card.title ?? model.name}, version ${model.version}.`, model.card.intended_use, model.threshold_meaning];
   byId("about").textContent = about?.filter(Boolean).join(" ") ?? "";
 }

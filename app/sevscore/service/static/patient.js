@@ -21,11 +21,12 @@ function field(feature, index) {
   const attributes = { id, "aria-describedby": `${id}-hint ${id}-error`, "aria-required": !feature.missing_share };
   // Nothing is preselected: an unanswered question must not count as "no".
   const options = choices(feature).map((choice, value) => element("option", { value }, shown(feature, choice)));
-  const input = feature.limits
-    ? element("input", { ...attributes, inputmode: feature.limits[0] < 0 ? "text" : "decimal", spellcheck: false })
+  const input = feature.kind === "number"
+    ? element("input", { ...attributes, inputmode: feature.limits?.[0] >= 0 ? "decimal" : "text", spellcheck: false })
     : element("select", attributes, element("option", { value: "" }, "–"), ...options);
-  const limits = feature.limits && `${shown({}, +feature.limits[0].toPrecision(10))} to ${shown(feature, +feature.limits[1].toPrecision(10))}`;
-  const hint = [feature.description, limits, feature.missing_share && "may be left empty"].filter(Boolean).join(" · ");
+  const span = (range) => range && `${shown({}, +range[0].toPrecision(10))} to ${shown(feature, +range[1].toPrecision(10))}`;
+  const normal = feature.normal && `normal ${span(feature.normal.map((end) => +end.toPrecision(4)))}`;
+  const hint = [feature.description, span(feature.limits) ?? feature.unit, normal, feature.missing_share && "empty only if not known"].filter(Boolean).join(" · ");
   return element(
     "div",
     { class: "field" },
@@ -40,7 +41,7 @@ function field(feature, index) {
 function entered(feature, index) {
   const text = control(index).value.trim().replace("−", "-");
   if (text === "") return null;
-  if (!feature.limits) return choices(feature)[text];
+  if (feature.kind !== "number") return choices(feature)[text];
   const plain = /^[+-]?[1-9]\d{0,2},\d{3}$/.test(text) ? text : text.replace(",", ".");
   return /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?$/i.test(plain) && Number.isFinite(+plain) ? +plain : text;
 }
@@ -62,7 +63,7 @@ function markFields(errors) {
 function showRefusal(problem) {
   markFields(problem.errors ?? []);
   const invalid = form.querySelector("[aria-invalid=true]");
-  const reason = invalid ? "Correct the marked fields." : problem.message;
+  const reason = invalid ? "Check the marked fields. If they are right, assess the patient now." : problem.message;
   byId("verdict").replaceChildren(element("p", { class: "alert" }, `Cannot score. ${reason} This does not mean low risk.`));
   invalid?.focus();
 }

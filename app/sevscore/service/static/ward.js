@@ -1,6 +1,6 @@
 import { Newest, call, checkVersion, json, modelPath } from "./api.js";
 import { byId, element, table } from "./dom.js";
-import { distance, fixed, percent } from "./format.js";
+import { bandOf, capitalised, distance, fixed, horizon, percent } from "./format.js";
 
 const TYPES = { csv: "text/csv", xlsx: "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet" };
 const ROWS_AT_FIRST = 100;
@@ -27,55 +27,75 @@ function clear(status = "") {
 
 function request(accept, signal) {
   const headers = { "Content-Type": /\.xlsx$/i.test(list.name) ? TYPES.xlsx : TYPES.csv, Accept: accept };
-  return [`${modelPath(model.name)}/score/batch?sort=true`, { method: "POST", headers, body: list.bytes, signal }];
+  const absent = list.absent.map((name) => `"${name.replaceAll('"', '""')}"`).join(",");
+  const query = new URLSearchParams({ sort: byId("order").value, absent });
+  return [`${modelPath(model.name)}/score/batch?${query}`, { method: "POST", headers, body: list.bytes, signal }];
 }
 
 function showFailure(problem) {
   clear(element("span", { class: "alert" }, `Cannot score this list. ${problem.message}`));
 }
 
+// Scoring without a column is offered only after the likely names for it, and holds for this one file.
+function showRefusal(problem) {
+  const { errors = [] } = problem;
+  if (!errors.length || errors.some(({ code }) => code !== "absent_column")) return showFailure(problem);
+  const absent = errors.map(({ feature }) => feature);
+  const confirmed = { ...list, absent };
+  showFailure(new Error(errors.map(({ message }) => message).join(" ")));
+  const confirm = element("button", { type: "button" }, `Not measured for any of these patients: score without ${absent.join(", ")}`);
+  confirm.addEventListener("click", () => score(() => confirmed));
+  byId("ward").append(element("p", {}, confirm));
+}
+
 function open(file) {
-  if (!file || !model) return;
+  // Read once, so that the download is of the list shown even if the file is saved again.
+  if (file && model) score(async () => ({ name: file.name, bytes: await file.arrayBuffer(), absent: [] }));
+}
+
+function score(readList) {
   clear("Scoring…");
   scoring.run(async (signal) => {
-    // Read once, so that the download is of the list shown even if the file is saved again.
-    const bytes = await file.arrayBuffer();
+    const read = await readList();
     signal.throwIfAborted();
-    list = { name: file.name, bytes };
+    list = read;
     const scored = await json(...request("application/json", signal));
     checkVersion(model, scored.model.version);
     show(scored);
-  }, showFailure);
+  }, showRefusal);
 }
 
+// The rows keep the order in which the service sent them, which is that of the downloads.
 function show({ columns, rows }) {
   const own = columns.lastIndexOf("score");
   const cell = (row, name) => row[columns.lastIndexOf(name)];
   const identity = (row) => row.slice(0, own).map((value) => String(value ?? ""));
   const header = columns.slice(0, own);
   const refused = rows.filter((row) => cell(row, "error"));
-  const sections = model.categories.map((category, k) => {
-    const worse = model.categories[k + 1];
-    const results = (row) => [
-      fixed(cell(row, "score")),
-      ...(worse === undefined ? [] : [distance(cell(row, "distance_to_worse"))]),
-      ...model.categories.map((name) => percent(cell(row, `p_${name}`))),
-      cell(row, "warnings") ?? "",
-    ];
-    return section(
-      category,
-      worse === undefined ? "Highest score first." : `Closest to “${worse}” first.`,
-      [...header, "Score", ...(worse === undefined ? [] : [`Distance to ${worse}`]), ...model.categories.map((name) => `Chance: ${name}`), "Warnings"],
-      rows.filter((row) => cell(row, "category") === category).sort((a, b) => cell(b, "score") - cell(a, "score")),
-      (row) => [...identity(row), ...results(row)],
-    );
-  });
+  const scored = rows.filter((row) => !cell(row, "error"));
+  const outcomes = [...model.categories].reverse();
+  const titles = ["Score", "Distance to the next band", ...outcomes.map((name) => `Chance of “${name}”${horizon(model)}`), "Warnings"];
+  // The model's notices stand once, above the list, so that a patient's own warnings are not lost among them.
+  const notices = byId("notices").textContent;
+  const results = (row) => [
+    fixed(cell(row, "score")),
+    cell(row, "distance_to_worse") === null ? "–" : distance(cell(row, "distance_to_worse")),
+    ...outcomes.map((name) => percent(cell(row, `p_${name}`))),
+    (cell(row, "warnings") ?? "").replace(notices, ""),
+  ];
+  const band = (category) => capitalised(bandOf(model, category));
+  const ofBand = (category) =>
+    section(band(category), "Highest score first.", [...header, ...titles], scored.filter((row) => cell(row, "category") === category), (row) => [...identity(row), ...results(row)]);
+  const byCloseness = () =>
+    section("Closest to a worse band", "The highest band has no worse one, and comes last.", [...header, "Risk band", ...titles], scored, (row) => [...identity(row), band(cell(row, "category")), ...results(row)]);
+  const sections = byId("order").value === "score" ? outcomes.map(ofBand) : [byCloseness()];
   if (refused.length) {
-    sections.push(section("Cannot score", "This does not mean low risk. Correct these rows, or assess these patients another way.", [...header, "Reason"], refused, (row) => [...identity(row), cell(row, "error")]));
-    sections.at(-1).classList.add("refused");
+    sections.unshift(section("Cannot score", "This does not mean low risk. Check these rows. If they are right, assess these patients now.", [...header, "Reason"], refused, (row) => [...identity(row), cell(row, "error")]));
+    sections[0].classList.add("refused");
   }
-  byId("ward").replaceChildren(...sections.reverse());
-  byId("ward-status").textContent = `${list.name}: ${rows.length - refused.length} scored, ${refused.length} refused.`;
+  byId("ward").replaceChildren(...sections);
+  const without = list.absent.length ? ` without ${list.absent.join(", ")}` : "";
+  byId("ward-status").textContent = `${list.name}: ${scored.length} scored${without}, ${refused.length} refused.`;
   byId("downloads").hidden = false;
 }
 
@@ -108,6 +128,10 @@ function download(format) {
 }
 
 byId("list").addEventListener("change", (event) => open(event.target.files[0]));
+byId("order").addEventListener("change", () => {
+  const shown = list;
+  if (shown) score(() => shown);
+});
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
   event.preventDefault();
