@@ -39,6 +39,8 @@ class Cohort:
     """What the author calls each category's risk band."""
     existing_score: Floats | None = None
     """(rows,) another score to compare with, NaN where it is missing."""
+    without_outcome: Floats | None = None
+    """(other rows, features): the values of the rows that were left out because their outcome is blank."""
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ from sevscore.folder import DEMO_NOTICE
 from sevscore.sidecar import Card, Sidecar
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
+from sevscore_training.evidence import overlap
 from sevscore_training.export import export, verify
 from sevscore_training.folds import Folds
 from sevscore_training.model.fitting import fit
 from sevscore_training.model.head import Calibration
 from sevscore_training.model.members import Members
-from sevscore_training.publish import check_destination, publish
-from sevscore_training.release import describe, files
+from sevscore_training.publish import check_destination
+from sevscore_training.release import describe, release, validate
 from sevscore_training.thresholds import parse_rule, settle
 from sevscore_training.validation import held_out
 
@@ -61,8 +62,9 @@ def train(
         judged = held_out(folds, refit, rule, progress)
 
         progress("Writing the report")
-        sidecar = Sidecar(
-            **describe(cohort, onnx, model.calibration, held_rule, cuts, seed, model.facts | {"rule": thresholds}),
+        facts = model.facts | {"rule": thresholds, overlap.TRAINING: overlap.sketch(cohort)}
+        draft = Sidecar(
+            **describe(cohort, onnx, model.calibration, held_rule, cuts, seed, facts),
             features=cohort.features,
             bands=cohort.bands,
             most_missing=int(np.isnan(cohort.values).sum(axis=1).max()),
@@ -70,6 +72,4 @@ def train(
             formula=model.formula,
             card=card,
         )
-        sidecar, content = files(out.resolve().name, sidecar, onnx, cohort, judged)
-    publish(out, content, replace)
-    return sidecar
+        return release(out, draft, onnx, validate(draft, onnx, cohort, judged), replace)

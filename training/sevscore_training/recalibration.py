@@ -7,15 +7,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sevscore.arrays import Floats, Integers
-from sevscore.errors import InputError, ModelError
+from sevscore.errors import InputError
 from sevscore.scorer import Scorer
 from sevscore.sidecar import Sidecar
 from sevscore_training.cohort import Cohort
+from sevscore_training.evidence import overlap, population
 from sevscore_training.export import replace_head, verify_head
 from sevscore_training.folds import FOLDS, Folds
-from sevscore_training.model.head import Calibration, Head, calibrate
-from sevscore_training.publish import check_destination, publish
-from sevscore_training.release import describe, files
+from sevscore_training.model.head import Calibration, calibrate
+from sevscore_training.publish import check_destination
+from sevscore_training.release import describe, release, stored_head, validate
 from sevscore_training.thresholds import parse_rule, settle
 from sevscore_training.validation import held_out
 
@@ -36,11 +37,9 @@ def recalibrate(
     """Without `thresholds`, the rule is the one that the parent was trained under."""
     check_destination(out, replace)
     _check_patients(cohort)
-    facts = parent.sidecar.fit
-    if "head" not in facts:
-        raise ModelError(f"{parent.name} does not record its head. Give a model that `sevscore train` wrote.")
-    old_head = Head(np.array(facts["head"]["knots"]), np.array(facts["head"]["log_odds"]))
-    thresholds = thresholds or facts["rule"]
+    _check_patients_are_new(parent.sidecar, cohort)
+    old_head = stored_head(parent)
+    thresholds = thresholds or parent.sidecar.fit["rule"]
     rule = parse_rule(thresholds, len(cohort.categories))
     folds = Folds.of(cohort, seed, len(cohort.outcomes))
     scores, _ = parent.graph.run(cohort.values)
@@ -60,10 +59,20 @@ def recalibrate(
         judged = held_out(folds, refit, rule, progress)
 
         progress("Writing the report")
-        changed = describe(cohort, onnx, fitted, held_rule, cuts, seed, facts | {"rule": thresholds}, parent.version)
-        sidecar, content = files(out.resolve().name, Sidecar(**dict(parent.sidecar) | changed), onnx, cohort, judged)
-    publish(out, content, replace)
-    return sidecar
+        facts = parent.sidecar.fit | {"rule": thresholds, overlap.RECALIBRATION: overlap.sketch(cohort)}
+        changed = describe(cohort, onnx, fitted, held_rule, cuts, seed, facts, parent.version)
+        draft = Sidecar(**dict(parent.sidecar) | changed)
+        return release(out, draft, onnx, validate(draft, onnx, cohort, judged), replace)
+
+
+def _check_patients_are_new(parent: Sidecar, cohort: Cohort) -> None:
+    """Those of an earlier recalibration may come again: the score never learned from them, and the head is refitted."""
+    if share := overlap.fitted_share(parent, cohort, population.describe(cohort), head_too=False):
+        raise InputError(
+            f"{overlap.in_words(share)}, so the new risks would be too extreme and their validation too good."
+            " Give new patients only. To move the thresholds alone, run:"
+            " sevscore thresholds MODEL --rule RULE --out DIR"
+        )
 
 
 def _check_patients(cohort: Cohort) -> None:

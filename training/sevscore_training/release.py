@@ -1,20 +1,24 @@
-"""The content of a model folder, for a trained model and a recalibrated one alike."""
+"""The content of a model folder, whether the model was trained, recalibrated or given other thresholds."""
 
 import hashlib
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sevscore.approval import how_to_approve, stops_of
 from sevscore.arrays import Floats
 from sevscore.assessment import categorise, score_quantiles
-from sevscore.folder import ONNX, REPORT, SIDECAR
+from sevscore.errors import InputError, ModelError
+from sevscore.folder import ONNX, REPORT, SIDECAR, read_folder
 from sevscore.scorer import Scorer
 from sevscore.sidecar import FORMAT_VERSION, Check, Provenance, Sidecar
 from sevscore_training import evidence, report
 from sevscore_training.cohort import Cohort, HeldOut
-from sevscore_training.model.head import Calibration
+from sevscore_training.model.head import Calibration, Head
+from sevscore_training.publish import publish
 from sevscore_training.thresholds import Rule, shares
 
 SOFTWARE = ("sevscore", "numpy", "scipy", "torch", "lightgbm", "onnx", "onnxruntime")
@@ -47,10 +51,7 @@ def describe(
         "onnx_sha256": hashlib.sha256(onnx).hexdigest(),
         "outcome": cohort.outcome,
         "categories": cohort.categories,
-        "thresholds": thresholds.tolist(),
-        "threshold_rule": str(rule),
-        "category_shares": shares(categorise(fitted.training_scores, thresholds), len(cohort.categories)).tolist(),
-        "score_quantiles": score_quantiles(fitted.training_scores, thresholds),
+        **describe_thresholds(fitted.training_scores, rule, thresholds),
         "fit": facts | {"head": {"knots": fitted.head.knots.tolist(), "log_odds": fitted.head.log_odds.tolist()}},
         "metrics": {},
         "provenance": provenance,
@@ -58,14 +59,54 @@ def describe(
     }
 
 
-def files(name: str, draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut) -> tuple[Sidecar, dict[str, bytes]]:
-    """The sidecar, completed with its checks and its evidence, and the folder's files."""
-    scorer = Scorer(name, draft, onnx)
-    metrics = evidence.gather(cohort, judged, scorer, draft.provenance.seed)
-    text = draft.model_copy(update={"checks": _checks(scorer), "metrics": metrics}).model_dump_json(indent=1)
+def describe_thresholds(scores: Floats, rule: Rule, thresholds: Floats) -> dict[str, Any]:
+    """The sidecar's fields that follow from the thresholds and the training scores."""
+    return {
+        "thresholds": thresholds.tolist(),
+        "threshold_rule": str(rule),
+        "category_shares": shares(categorise(scores, thresholds), len(thresholds) + 1).tolist(),
+        "score_quantiles": score_quantiles(scores, thresholds),
+    }
+
+
+def stored_head(scorer: Scorer) -> Head:
+    """The head that `describe` recorded."""
+    if "head" not in scorer.sidecar.fit:
+        raise ModelError(f"{scorer.name} does not record its head. Give a model that `sevscore train` wrote.")
+    head = scorer.sidecar.fit["head"]
+    return Head(np.array(head["knots"]), np.array(head["log_odds"]))
+
+
+def validate(draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut) -> dict[str, Any]:
+    """The sidecar's `metrics`."""
+    return evidence.gather(cohort, judged, Scorer("draft", draft, onnx), draft.provenance.seed)
+
+
+def release(out: Path, draft: Sidecar, onnx: bytes, metrics: dict[str, Any], replace: bool) -> Sidecar:
+    """Complete the sidecar with its checks and its evidence, and publish the folder."""
+    name = out.resolve().name
+    checks = _checks(Scorer(name, draft, onnx))
+    text = draft.model_copy(update={"checks": checks, "metrics": metrics}).model_dump_json(indent=1)
     sidecar = Sidecar.model_validate_json(text)  # As it will be loaded, so that the report names the right version.
+    _protect_sound_model(out, sidecar)
     page = report.render(Scorer(name, sidecar, onnx))
-    return sidecar, {ONNX: onnx, SIDECAR: f"{text}\n".encode(), REPORT: page.encode()}
+    publish(out, {ONNX: onnx, SIDECAR: f"{text}\n".encode(), REPORT: page.encode()}, replace)
+    return sidecar
+
+
+def _protect_sound_model(out: Path, new: Sidecar) -> None:
+    """A model with a Stop never takes the place of one without."""
+    try:
+        old, _ = read_folder(out)
+    except ModelError:
+        return  # No usable model is there.
+    if stops_of(new) and not stops_of(old):
+        raise InputError(
+            f"{out} was not replaced: its model has no Stop, and the new one has."
+            + "".join(f"\nStop: {stop}" for stop in stops_of(new))
+            + f"\nWrite the new model to another folder with --out NEW. {how_to_approve('NEW')}"
+            + f"\nThen copy that folder's files into {out}."
+        )
 
 
 def _checks(scorer: Scorer) -> list[Check]:

@@ -30,7 +30,8 @@ class Rule:
         return f"sensitivity:{self.numbers[0]}" if self.kind == "sensitivity" else self.kind
 
 
-def parse_rule(text: str, categories: int) -> Rule:
+def parse_rule(text: str, categories: int, option: str = "--thresholds") -> Rule:
+    """`option` is what an error calls the rule."""
     name, _, share = (part.strip() for part in fold(text).partition(":"))
     for plain in (Rule("auto"), Rule("most-likely"), Rule("prevalence")):
         if fold(text) == plain.kind:
@@ -38,15 +39,15 @@ def parse_rule(text: str, categories: int) -> Rule:
     if name == "sensitivity":
         numbers = _numbers(share)
         if len(numbers) != 1 or not 0 < numbers[0] <= 1:
-            raise InputError("--thresholds: a sensitivity is a share above 0 and up to 1, as in sensitivity:0.9.")
+            raise InputError(f"{option}: a sensitivity is a share above 0 and up to 1, as in sensitivity:0.9.")
         return Rule("sensitivity", numbers)
     if not (numbers := _numbers(text)):
         raise InputError(
-            f"--thresholds: {text!r} is no rule. Give auto, most-likely, prevalence, sensitivity:0.9,"
+            f"{option}: {text!r} is no rule. Give auto, most-likely, prevalence, sensitivity:0.9,"
             " or cut-offs such as -0.5,0.8."
         )
     if len(numbers) != categories - 1 or any(a >= b for a, b in pairwise(numbers)):
-        raise InputError(f"--thresholds: {categories} categories need {categories - 1} cut-offs, in increasing order.")
+        raise InputError(f"{option}: {categories} categories need {categories - 1} cut-offs, in increasing order.")
     return Rule("given", numbers)
 
 
@@ -80,19 +81,21 @@ def place(rule: Rule, fitted: "Calibration") -> tuple[Rule, Floats]:
             return (Rule("most-likely"), cuts) if reached else place(Rule("prevalence"), fitted)
 
 
-def settle(asked: Rule, fitted: "Calibration", categories: list[str]) -> tuple[Rule, Floats]:
+def settle(
+    asked: Rule, fitted: "Calibration", categories: list[str], option: str = "--thresholds"
+) -> tuple[Rule, Floats]:
     """`place`, for a model to publish: crossings or cut-offs that give a category to no patient are refused."""
     (rule, thresholds), scores = place(asked, fitted), fitted.training_scores
     given = shares(categorise(scores, thresholds), len(categories))
     unused = ", ".join(repr(category) for category, share in zip(categories, given, strict=True) if not share)
     if unused and rule.kind == "most-likely":
         raise InputError(
-            f"--thresholds most-likely: {unused} is never the likeliest outcome, so no patient would be given it."
-            " Use --thresholds auto or prevalence, or merge categories."
+            f"{option} most-likely: {unused} is never the likeliest outcome, so no patient would be given it."
+            f" Use {option} auto or prevalence, or merge categories."
         )
     if unused and rule.kind == "given":
         raise InputError(
-            f"--thresholds: these cut-offs would give {unused} to no patient. Scores run from {scores.min():.2f}"
+            f"{option}: these cut-offs would give {unused} to no patient. Scores run from {scores.min():.2f}"
             f" to {scores.max():.2f}: choose cut-offs inside that range, and further apart."
         )
     return rule, thresholds

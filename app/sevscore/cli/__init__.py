@@ -19,6 +19,8 @@ COMMANDS = {
     "inspect": "Print a model's features, weights, thresholds and held-out figures.",
     "evaluate": "Validate a frozen model on new patients.",
     "recalibrate": "Adapt a model's probabilities and thresholds to a new site.",
+    "thresholds": "Move a model's thresholds, with no patient data.",
+    "approve": "Let a model be served although its validation says Stop.",
     "simulate": "Write a synthetic Pathogen A cohort.",
     "study": "Reproduce the two published studies.",
     "audit": "Read the service's audit file.",

@@ -30,7 +30,7 @@ def approve(model: Path, /, *, by: str, reason: str) -> None:
         approval = Approval(version=scorer.version, by=by, reason=reason, time=datetime.now(UTC))
     except ValidationError:
         raise InputError(
-            f"--by and --reason each take one line of text, of 1 to {LONGEST_NAME} and 1 to {LONGEST_REASON} characters."
+            f"--by and --reason each need one line of text, of up to {LONGEST_NAME} and {LONGEST_REASON} characters."
         ) from None
     if not scorer.notices:
         notify(f"{model} needs no approval, so nothing was written.")

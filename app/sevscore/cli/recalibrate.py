@@ -33,7 +33,7 @@ def recalibrate(
     model
         A model folder.
     file
-        A table of new patients, with the model's features and the outcome; - is standard input.
+        A table of patients who were not in training, with the model's features and the outcome; - is standard input.
     out
         The model folder to write.
     outcome
@@ -59,9 +59,7 @@ def recalibrate(
     parent = Scorer.load(model)
     check_destination(out, replace)
     with progress("Reading") as advance:
-        cohort = read_cohort_for(
-            parent, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or []
-        )
+        cohort = read_cohort_for(parent, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or [])
         from sevscore_training import recalibration
 
         recalibration.recalibrate(

@@ -6,7 +6,16 @@ from sevscore import Scorer
 from sevscore.assessment import categorise, rounded
 from sevscore.errors import InputError
 from sevscore_training.cohort import Cohort, HeldOut
-from sevscore_training.evidence import behaviour, comparisons, multinomial, performance, population, sample_size
+from sevscore_training.evidence import (
+    behaviour,
+    blanks,
+    comparisons,
+    multinomial,
+    overlap,
+    performance,
+    population,
+    sample_size,
+)
 from sevscore_training.evidence.concerns import concerns
 from sevscore_training.evidence.intervals import count_patients
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predictions
@@ -43,6 +52,7 @@ def evaluate(cohort: Cohort, scorer: Scorer, compare: str | None = None, lower_i
     )
     evidence = {"model": scorer.id, **_measure(cohort, held_out, scorer, random)}
     evidence["at_training"] = sidecar.metrics.get("overall", {})
+    evidence["overlap"] = round(overlap.fitted_share(sidecar, cohort, evidence["cohort"], head_too=True), 2)
     evidence["drift"] = population.drift(sidecar, cohort)
     if cohort.existing_score is not None:
         theirs = -cohort.existing_score if lower_is_worse else cohort.existing_score
@@ -71,6 +81,7 @@ def _measure(cohort: Cohort, held_out: HeldOut, scorer: Scorer, random: np.rando
         "scores": behaviour.scores(judged, scorer, cohort.values, random),
         "effects": behaviour.effects(scorer, cohort.values, random),
         "cohort": population.describe(cohort),
+        "blank_outcomes": blanks.compare(cohort, scorer),
         "multinomial": multinomial.compare(cohort, held_out, judged, random),
         "subgroups": {
             column: comparisons.subgroups(judged, split.names, split.members[held_out.rows], names)

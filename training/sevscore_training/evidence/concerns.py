@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from sevscore.approval import CAUTION, SMALL_SAMPLE, STOP
 from sevscore.folder import DEMO_NOTICE
 from sevscore.sidecar import Sidecar
+from sevscore_training.evidence import overlap
 from sevscore_training.evidence.intervals import Interval
 from sevscore_training.evidence.performance import Data
-
-STOP, CAUTION = "stop", "caution"
 
 WEAK_ORC = 0.65
 SUSPECT_ORC = 0.97
@@ -42,7 +42,7 @@ _stop, _caution = partial(Concern, STOP), partial(Concern, CAUTION)
 
 
 def concerns(evidence: Data, sidecar: Sidecar) -> list[dict[str, str]]:
-    checks = [_data, _ranking, _calibration, _thresholds, _size, _rivals, _subgroups, _drift, _card]
+    checks = [_data, _blank_outcomes, _ranking, _calibration, _thresholds, _size, _rivals, _subgroups, _drift, _card]
     found = [concern for check in checks for concern in check(evidence, sidecar)]
     return [concern._asdict() for concern in sorted(found, key=lambda concern: concern.level != STOP)]
 
@@ -65,15 +65,27 @@ def _data(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
             f"The outcome seems to be given away by {_listed(cohort['leaking'])}. Unless that is known at the "
             "moment of scoring, every figure here is too good: train again without it."
         )
-    # Patients who match in every count and quartile are the same patients, in whatever order.
-    training = sidecar.metrics.get("cohort", {})
-    if "drift" in evidence and all(cohort[key] == training.get(key) for key in ("by_outcome", "features")):
-        yield _stop("These are the patients that the model was fitted to, so the figures are too good. Use new ones.")
+    if evidence.get("overlap"):
+        yield _stop(f"{overlap.in_words(evidence['overlap'])}, so the figures are too good. Use new patients.")
     left_out = sum(cohort["left_out"].values())
     if (share := left_out / (left_out + cohort["rows"])) > LEFT_OUT:
         yield _caution(
             f"{share:.0%} of the file's rows were left out. The figures may not hold for patients like them."
         )
+
+
+def _blank_outcomes(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    blank = evidence.get("blank_outcomes")
+    if not (blank and (blank["score"] or blank["features"])):
+        return
+    traits = [*blank["features"]]
+    if blank["score"]:
+        traits.insert(0, f"their scores, which are {'higher' if blank['score'] > 0 else 'lower'}")
+    yield _stop(
+        f"{blank['share']:.0%} of the rows have no outcome, and those patients differ from the rest (in "
+        f"{_listed(traits)}), so risks and figures from the rest alone may be biased. Find the missing outcomes, or "
+        "use a horizon or a period of admission for which nearly every outcome is known."
+    )
 
 
 def _ranking(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
@@ -129,6 +141,12 @@ def _departure(figure: Interval, ideal: float, low: float, high: float) -> str |
 
 
 def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    if "thresholds_moved_from" in evidence:
+        yield _caution(
+            "The thresholds were moved after validation, so sensitivity, accuracy and the other figures that depend "
+            "on them are not measured. `sevscore evaluate` measures them on new patients."
+        )
+        return
     rare = [
         c for c in evidence["categories"] if c["assigned"] < LEAST_REACH * c["observed"] and c["observed"] >= COMMON
     ]
@@ -144,16 +162,19 @@ def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
         yield _caution(
             f"{1 - worst['sensitivity']['value']:.0%} of the patients whose outcome was “{worst['category']}” were "
             "given a milder category, so a milder category does not rule it out. To catch more, at the cost of "
-            "more alerts, set the thresholds with `--thresholds sensitivity:0.9`."
+            "more alerts, run `sevscore thresholds` with `--rule sensitivity:0.9`."
         )
 
 
 def _size(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     size = evidence.get("sample_size")
     if size and size["needed"] and size["patients"] < size["needed"]:
-        yield _stop(
-            f"The sample is too small: Riley's criteria ask for {size['needed']:,} patients for "
-            f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or drop features."
+        # The criteria foretell overfitting. Held-out patients show whether it came about.
+        held_out = [*_ranking(evidence, sidecar), *_calibration(evidence, sidecar)]
+        yield Concern(
+            STOP if any(concern.level == STOP for concern in held_out) else CAUTION,
+            f"{SMALL_SAMPLE} ask for {size['needed']:,} patients for "
+            f"{size['parameters']} parameters, and there are {size['patients']:,}. Add patients or drop features.",
         )
     if "drift" in evidence and evidence["patients"] < FEW_PATIENTS:
         yield _stop(f"{evidence['patients']} patients are too few to validate a model on. Collect more.")

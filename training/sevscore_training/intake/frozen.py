@@ -41,10 +41,11 @@ def read_cohort_for(
 
     binding = Binding(table, sidecar.features, reading.decimal)
     values, kept = np.vstack([*map(binding.matrix, table.chunks())]), outcomes.categories >= 0
-    left_out, notices = outcomes.left_out, binding.notices
+    left_out, notices, blank = outcomes.left_out, binding.notices, outcomes.blank
     _, verdict = scorer.score_matrix(values)
     if verdict:
         values, refused = verdict.values, verdict.refused & kept
+        blank = blank & ~verdict.refused
         if refused.any():
             for feature, name, codes in zip(sidecar.features, binding.columns, verdict.codes.T, strict=True):
                 unread = refused & (codes == Code.WRONG_TYPE)
@@ -75,6 +76,7 @@ def read_cohort_for(
         notices,
         leaking=sidecar.metrics.get("cohort", {}).get("leaking", []),
         existing_score=_existing_score(sheet, table.column(compare, "--compare"), reading) if compare else None,
+        without_outcome=values[blank],
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sevscore.arrays import Integers
+from sevscore.arrays import Flags, Integers
 from sevscore.errors import InputError
 from sevscore.sidecar import Outcome
 from sevscore.tables.labels import key, label_keys
@@ -25,6 +25,10 @@ class Outcomes:
     categories: Integers
     """(rows,) indices into the order; negative for a row that is left out."""
     problem: str | None
+
+    @property
+    def blank(self) -> Flags:
+        return self.categories == NO_OUTCOME
 
     @property
     def left_out(self) -> dict[str, int]:

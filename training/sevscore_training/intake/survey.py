@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sevscore.arrays import Integers
+from sevscore.arrays import Floats, Integers
 from sevscore.errors import InputError
-from sevscore.sidecar import Outcome
+from sevscore.sidecar import Feature, Outcome
+from sevscore.tables.binding import Binding
 from sevscore.tables.numbers import find_notations
 from sevscore.tables.reading import Reading
 from sevscore.tables.table import listing
@@ -84,8 +85,16 @@ class Survey:
                 *suspicions.hidden_codes(features, values),
             ],
             bands=self.config.bands_by_category,
-            leaking=[f.name for f, source in used if suspicions.gives_away(f, source.values, categories)],
+            leaking=[f.name for f, source in used if suspicions.leaks(f, source.values, categories)],
+            without_outcome=self._without_outcome(features) if self.outcomes.blank.any() else None,
         )
+
+    def _without_outcome(self, features: list[Feature]) -> Floats:
+        """As in the rows that count, a value that cannot be right is missing."""
+        binding = Binding(self.sheet.table, features, self.reading.decimal)
+        values = np.vstack([*map(binding.matrix, replace(self.sheet, kept=self.outcomes.blank).table.chunks())])
+        floors, ceilings = np.transpose([feature.limits or (-np.inf, np.inf) for feature in features])
+        return np.where(np.isfinite(values) & (values >= floors) & (values <= ceilings), values, np.nan)
 
     def _notices(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}

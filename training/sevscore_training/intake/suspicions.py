@@ -1,6 +1,9 @@
 """What the author should know of features that are used all the same."""
 
+import re
+
 import numpy as np
+from scipy.stats import mannwhitneyu
 
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.sidecar import Feature
@@ -9,6 +12,37 @@ from sevscore_training.intake.identifiers import names_a_code
 
 USUAL_CODES = (-9999, -999, -99, -9, -1, 9, 88, 97, 98, 99, 888, 997, 998, 999, 999.9, 9999, 99999)
 MOST_ROWS = 100_000
+
+# These match a name in lower case, with all but its letters taken out.
+_SPAN = "(time|t|days?|weeks?|months?|mos?|years?|yrs?|duration|period|length)"
+_ENDPOINT = "(death|event|censor(ing|ed)?|last(contact|followup|seen)|relapse|recurrence)"
+_FOLLOW_UP = "(follow(ed)?(up)?|fup?|(overall)?surv(ival)?|os|pfs|dfs|rfs|efs)"
+_NAMES_FOLLOW_UP = re.compile(
+    f"({_FOLLOW_UP}|{_ENDPOINT})(in)?{_SPAN}+|{_SPAN}+(of)?{_FOLLOW_UP}{_SPAN}?|{_SPAN}+(to|until){_ENDPOINT}{_SPAN}?"
+)
+_MAY_NAME_FOLLOW_UP = re.compile(f"[dsn]?{_SPAN}+|{_FOLLOW_UP}|tte|len(fol|follow)")
+SHORTER = 0.4
+"""A time's AUC for the worst outcome lies below this if that outcome cuts it short."""
+
+
+def leaks(feature: Feature, values: Floats, outcomes: Integers) -> bool:
+    """Whether the feature seems to be known only once the outcome is."""
+    return gives_away(feature, values, outcomes) or is_follow_up_time(feature, values, outcomes)
+
+
+def is_follow_up_time(feature: Feature, values: Floats, outcomes: Integers) -> bool:
+    """A name such as `futime` decides. One such as `time` counts if the worst outcome clearly comes with less of it."""
+    name = re.sub("[^a-z]", "", feature.name.lower())
+    if feature.kind != "number" or np.nanmin(values) < 0:
+        return False
+    if _NAMES_FOLLOW_UP.fullmatch(name):
+        return True
+    known, worst = ~np.isnan(values), outcomes == outcomes.max()
+    ended, others = values[known & worst], values[known & ~worst]
+    if not (_MAY_NAME_FOLLOW_UP.fullmatch(name) and len(ended) and len(others)):
+        return False
+    test = mannwhitneyu(ended, others, alternative="less")
+    return bool(test.statistic < SHORTER * len(ended) * len(others) and test.pvalue < 0.001)
 
 
 def gives_away(feature: Feature, values: Floats, outcomes: Integers) -> bool:

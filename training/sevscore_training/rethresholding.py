@@ -1,0 +1,78 @@
+"""Moving a model's thresholds without its patients, from the scores and the head that its sidecar describes."""
+
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+
+from sevscore.arrays import Floats, Integers
+from sevscore.scorer import Scorer
+from sevscore.sidecar import QUANTILES, Sidecar
+from sevscore_training.evidence.concerns import concerns
+from sevscore_training.evidence.performance import Data
+from sevscore_training.model.head import Calibration
+from sevscore_training.publish import check_destination
+from sevscore_training.release import describe_thresholds, release, stored_head
+from sevscore_training.thresholds import parse_rule, settle
+
+STAND_INS = 50_000
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+UNMEASURED = dict.fromkeys(["value", "low", "high"])
+
+
+def move_thresholds(parent: Scorer, thresholds: str, out: Path, *, replace: bool = False) -> Sidecar:
+    """Write the model under another rule. Its ONNX file, and so each score and probability, stays the same."""
+    check_destination(out, replace)
+    old = parent.sidecar
+    asked = parse_rule(thresholds, len(old.categories), "--rule")
+    head, scores = stored_head(parent), _training_scores(old)
+    outcomes = _outcomes(head.probabilities(scores))
+    # The training scores of a flexible encoder part the outcomes too well to promise a sensitivity by themselves.
+    held_out = _held_out_scores(old.metrics["scores"]) if asked.kind == "sensitivity" else None
+    fitted = Calibration(head, scores, outcomes, *(held_out or (scores, outcomes)))
+    rule, cuts = settle(asked, fitted, old.categories, "--rule")
+
+    draft = old.model_copy(update=describe_thresholds(scores, rule, cuts) | {"fit": old.fit | {"rule": thresholds}})
+    metrics = _without_threshold_figures(old.metrics) | {"thresholds_moved_from": parent.version}
+    return release(out, draft, parent.onnx, metrics | {"concerns": concerns(metrics, draft)}, replace)
+
+
+def _training_scores(sidecar: Sidecar) -> Floats:
+    """Rising scores that are spread as the training patients' were."""
+    weights = np.repeat(sidecar.category_shares, QUANTILES)
+    quantiles = np.ravel(sidecar.score_quantiles)
+    scores: Floats = np.quantile(quantiles, _evenly(STAND_INS), weights=weights, method="inverted_cdf")
+    return scores
+
+
+def _outcomes(probabilities: Floats) -> Integers:
+    """Outcomes in these proportions. Multiples of the golden ratio fill 0 to 1 more evenly than random draws do."""
+    draws = np.arange(len(probabilities)) * GOLDEN_RATIO % 1
+    outcomes: Integers = (draws[:, None] > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    return outcomes
+
+
+def _held_out_scores(stored: Data) -> tuple[Floats, Integers] | None:
+    """Scores and outcomes that fill the validation's histograms evenly; None if an outcome was too rare to have one."""
+    if None in stored["histogram"]:
+        return None
+    below = [np.cumsum([0, *counts]) for counts in stored["histogram"]]
+    scores = [np.interp(_evenly(counts[-1]), counts / counts[-1], stored["edges"]) for counts in below]
+    return np.concatenate(scores), np.repeat(np.arange(len(scores)), [*map(len, scores)])
+
+
+def _evenly(count: int) -> Floats:
+    return (np.arange(count) + 0.5) / count
+
+
+def _without_threshold_figures(metrics: Data) -> Data:
+    """The evidence, with every figure that depends on the categories given left undefined."""
+    metrics = deepcopy(metrics)
+    groups = [group for split in metrics["subgroups"].values() for group in split["groups"]]
+    for judged in [metrics, *groups]:
+        judged["overall"] |= dict.fromkeys(["kappa", "accuracy", "under_triage", "over_triage"], UNMEASURED)
+    for boundary in metrics["boundaries"]:
+        boundary |= dict.fromkeys(["sensitivity", "specificity", "ppv", "npv", "alert_rate"], UNMEASURED)
+    for category in metrics["categories"]:
+        category |= {"assigned": None, "recall": UNMEASURED}
+    return metrics | {"confusion": [[None] * len(row) for row in metrics["confusion"]]}
