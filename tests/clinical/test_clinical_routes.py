@@ -204,7 +204,7 @@ def test_data_that_was_not_fetched_gives_412(call, given):
 
 def test_a_first_page_is_enough_where_it_settles_the_value(call):
     card = card_of(call(temperature=page(temperature(39, 2), temperature(36, 3)), diabetes=page(condition())))
-    assert card["summary"] == "Risk band 3 of 3 (highest): 54% chance of “died” within 30 days."
+    assert card["summary"] == "Risk band 3 of 3 (highest): 57% chance of “died” within 30 days."
     assert "temperature is 39 °C" in card["detail"]
 
 

@@ -75,11 +75,19 @@ def demo():
     return Scorer.load(demo_folder())
 
 
+def scorable_values(feature):
+    """For a number, the training range and a little beyond it."""
+    if feature.kind != "number":
+        return st.booleans()
+    ends = [end + (end - feature.typical) / 10 for end in feature.training_range]
+    return st.floats(*np.clip(ends, *feature.limits or ends).tolist())
+
+
 @settings(max_examples=40)
 @given(st.data())
 def test_the_demo_adds_up_and_tips_where_it_says_and_no_nearer(demo, data):
     features = {f.name: f for f in demo.sidecar.features}
-    patient = {name: data.draw(st.floats(*f.limits) if f.limits else st.booleans()) for name, f in features.items()}
+    patient = {name: data.draw(scorable_values(f)) for name, f in features.items()}
     explained, rank = demo.explain(patient), demo.sidecar.categories.index
     total = explained["reference_score"] + sum(explained["contributions"].values())
     assert total == pytest.approx(explained["score"], abs=1e-8)

@@ -131,7 +131,12 @@ def test_a_ward_is_listed_by_score_and_downloads(page, server, tmp_path, name):
     page.goto(server.url)
     open_list(page, write_list(tmp_path / name))
     expect(page.locator("#ward h2")).to_have_text(
-        ["Cannot score (1)", "Risk band 3 of 3 (highest) (1)", "Risk band 2 of 3 (3)", "Risk band 1 of 3 (lowest) (1)"]
+        [
+            "Cannot score: 1 patient",
+            "Risk band 3 of 3 (highest): 1 patient",
+            "Risk band 2 of 3: 3 patients",
+            "Risk band 1 of 3 (lowest): 1 patient",
+        ]
     )
     expect(page.locator("#ward tbody th + td")).to_have_text(["4", "5", MARKUP, "1", "6", "2"])
     expect(page.locator(".refused")).to_contain_text("temperature must be a number from 25 to 45")

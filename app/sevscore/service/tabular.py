@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import orjson
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
@@ -51,7 +51,7 @@ class TableOptions(BaseModel, extra="forbid"):
     names: str | None = Field(None, description="For a table with no header: the columns' names, separated by commas.")
     sheet: str | None = Field(None, description="For a workbook: the sheet, by name or by number from 1.")
 
-    @field_validator("sort", mode="before", json_schema_input_type=Literal["true", "false", Order])
+    @field_validator("sort", mode="before", json_schema_input_type=bool | Order)
     @classmethod
     def _true_is_by_score(cls, given: str) -> str | None:
         if given in get_args(Order):

@@ -100,7 +100,7 @@ function show({ columns, rows }) {
 }
 
 function section(title, hint, header, rows, cells) {
-  const panel = element("section", { class: "panel" }, element("h2", {}, `${title} (${rows.length})`));
+  const panel = element("section", { class: "panel" }, element("h2", {}, `${title}: ${rows.length} ${rows.length === 1 ? "patient" : "patients"}`));
   if (!rows.length) return panel;
   const first = table(title, header, rows.slice(0, ROWS_AT_FIRST).map(cells));
   panel.append(element("p", { class: "hint" }, hint), first);
