@@ -19,7 +19,7 @@ def edit(folder, change):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda c: c.update(format_version=2), "Upgrade sevscore"),
+        (lambda c: c.update(format_version=99), "Upgrade sevscore"),
         (lambda c: c.pop("format_version"), "format_version"),
         (lambda c: c.update(onnx_sha256="0"), "model.onnx is damaged"),
         (lambda c: c["thresholds"].reverse(), "thresholds must increase"),
@@ -28,7 +28,7 @@ def edit(folder, change):
         (lambda c: c["features"].reverse(), "results stored"),
         (lambda c: c["features"].pop(), "results stored"),
         (lambda c: c["features"][-1]["levels"].reverse(), "results stored"),
-        (lambda c: c["features"][0].pop("limits"), "features.0"),
+        (lambda c: c["features"][0].pop("training_range"), "features.0"),
         (lambda c: c.update(checks=[]), "results stored"),
     ],
 )

@@ -12,7 +12,11 @@ from sevscore.sidecar import FORMAT_VERSION
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 PATIENTS = FROZEN / "patients.csv"
-VERSIONS = {"model-format-1-auto": "6d932eabda3e", "model-format-1-linear": "f555956fe12a"}
+VERSIONS = {
+    "model-format-1-auto": "6d932eabda3e",
+    "model-format-1-linear": "f555956fe12a",
+    "model-format-2-auto": "6eaacbef43b3",
+}
 
 
 def test_the_current_format_has_a_frozen_folder():
@@ -37,3 +41,15 @@ def test_it_can_be_inspected_evaluated_and_recalibrated(cli, name, tmp_path):
     assert cli("evaluate", FROZEN / name, PATIENTS)[0] == 0
     assert cli("recalibrate", FROZEN / name, PATIENTS, "--out", tmp_path / "site")[0] == 0
     assert Scorer.load(tmp_path / "site").sidecar.provenance.parent == VERSIONS[name]
+
+
+def test_format_1_gets_the_rules_that_its_sidecar_allows():
+    scorer = Scorer.load(FROZEN / "model-format-1-linear")
+    well = {"age": 30, "temperature": 37, "lactate": 1, "smoker": False, "pain": "None"}
+    sick = {"age": 94, "temperature": 40.5, "lactate": 5, "smoker": True, "pain": "Severe"}
+    cold, ancient, shocked = scorer.score_many(
+        [well | {"temperature": 30}, sick | {"age": 160}, sick | {"lactate": 20}]
+    )
+    assert [error["code"] for error in cold.errors + ancient.errors] == ["beyond_training", "outside_limits"]
+    assert shocked["category"] == "died"
+    assert scorer.sidecar.features[1].limits == (25, 45)  # As its author declared.

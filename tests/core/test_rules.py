@@ -6,6 +6,7 @@ import pytest
 
 from handmade import FEATURES, PATIENT, write_model
 from sevscore import Refused, Scorer
+from sevscore.sidecar import Feature
 
 
 def refusal(scorer, features):
@@ -56,10 +57,38 @@ def test_missing_as_in_training_is_scored_with_a_warning(scorer, lactate):
     assert [(w["feature"], w["code"]) for w in answer["warnings"]] == [("lactate", "missing")]
 
 
-def test_outside_the_training_range_is_scored_with_a_warning(scorer):
+def warnings(answer):
+    return [(warning["feature"], warning["code"]) for warning in answer["warnings"]]
+
+
+@pytest.mark.parametrize(("end", "near", "far"), [(34, 33.4, 33.39), (42, 43, 43.01)])
+def test_a_fifth_outside_the_training_range_is_scored_as_its_end_and_more_is_refused(scorer, end, near, far):
+    young = PATIENT | {"age": 20}
+    at_end, outside = (scorer.score(young | {"temperature": value}) for value in (end, near))
+    assert (warnings(at_end), warnings(outside)) == ([], [("temperature", "outside_training_range")])
+    assert outside["score"] == at_end["score"]
+    assert refusal(scorer, young | {"temperature": far}) == [("temperature", "beyond_training")]
+
+
+@pytest.mark.parametrize("temperature", [26, 24])
+def test_a_refusal_for_an_extreme_value_calls_for_the_patient_to_be_seen(scorer, temperature):
+    with pytest.raises(Refused, match="If the value is right, the patient is outside .* assessed now"):
+        scorer.score(PATIENT | {"temperature": temperature})
+
+
+def test_far_outside_is_scored_if_the_ranges_end_already_gives_the_worst_category(scorer):
     answer = scorer.score(PATIENT | {"age": 120})
-    assert [(w["feature"], w["code"]) for w in answer["warnings"]] == [("age", "outside_training_range")]
-    assert scorer.score(PATIENT | {"age": 95})["warnings"] == []
+    assert (answer["category"], warnings(answer)) == ("died", [("age", "outside_training_range")])
+    assert refusal(scorer, PATIENT | {"age": 120, "temperature": 34}) == [("age", "beyond_training")]
+    assert refusal(scorer, PATIENT | {"age": 121}) == [("age", "outside_limits")]
+    assert ("pain", "unknown_level") in refusal(scorer, PATIENT | {"age": 120, "pain": "Awful"})
+
+
+def test_far_outside_is_scored_if_the_value_is_normal(tmp_path):
+    breaths = Feature(name="breaths", kind="number", normal=(12, 20), training_range=(18, 40), typical=22)
+    scorer = Scorer.load(write_model(tmp_path, features=[breaths], weights=[0.125]))
+    assert warnings(scorer.score({"breaths": 12})) == [("breaths", "outside_training_range")]
+    assert refusal(scorer, {"breaths": 11}) == [("breaths", "beyond_training")]
 
 
 def test_order_of_names_case_of_levels_and_numpy_scalars_do_not_count(scorer):

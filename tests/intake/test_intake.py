@@ -21,9 +21,8 @@ def test_features_are_described_from_their_values(tmp_path):
     cohort = cohort_of(with_cells("temperature", {0: "NA", 1: "", 2: "?"}), tmp_path)
     age, temperature, smoker, pain = cohort.features
     assert [feature.kind for feature in cohort.features] == ["number", "number", "boolean", "level"]
-    assert (age.training_range, age.limits, age.whole, age.missing_share) == ((18, 94), (0, 170), True, 0)
-    low, high = TABLE["temperature"][3:].min(), TABLE["temperature"][3:].max()
-    assert temperature.limits == pytest.approx((2 * low - high, 2 * high - low))
+    assert (age.training_range, age.limits, age.whole, age.missing_share) == ((18, 94), (0, 125), True, 0)
+    assert temperature.training_range == (TABLE["temperature"][3:].min(), TABLE["temperature"][3:].max())
     assert temperature.missing_share == pytest.approx(0.01)
     assert age.typical == sorted(TABLE["age"])[ROWS // 2 - 1]
     assert age.distribution.shares == pytest.approx([0.1] * 10, abs=0.03)
@@ -156,7 +155,8 @@ def test_declared_details_reach_the_features(tmp_path):
 
 
 def test_an_undeclared_missing_code_is_pointed_out(tmp_path):
-    assert "far from all others in age" in cohort_of(with_cells("age", {0: "999"}), tmp_path).notices[0]
+    table = with_cells("age", dict.fromkeys(range(20), "999")).rename({"age": "frailty"})
+    assert "far from all others in frailty" in cohort_of(table, tmp_path).notices[0]
 
 
 def test_spellings_of_yes_are_one_level_beside_a_third_answer(tmp_path):

@@ -28,7 +28,8 @@ def column(cohort, name):
 
 def test_wine(read):
     cohort = read("winequality-red.csv", "quality", "8,7,6,5,4,3")
-    assert (cohort.values.shape, cohort.notices) == ((1599, 11), [])
+    assert cohort.values.shape == (1599, 11)
+    assert not any(feature.measure for feature in cohort.features)
     assert cohort.values[0].tolist() == [7.4, 0.7, 0, 1.9, 0.076, 11, 34, 0.9978, 3.51, 0.56, 9.4]
 
 

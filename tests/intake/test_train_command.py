@@ -38,7 +38,7 @@ def test_an_awkward_table_is_shown_trained_and_scored(cli, tmp_path):
     assert not any(b"MRN-" in path.read_bytes() for path in folder.iterdir())
     sidecar = Scorer.load(folder).sidecar
     assert (sidecar.card.title, sidecar.provenance.seed, sidecar.encoder) == ("Ward", 3, "linear")
-    assert read_cohort_for(sidecar, tmp_path / "admissions.csv").leaking == ["in_morgue"]
+    assert read_cohort_for(Scorer.load(folder), tmp_path / "admissions.csv").leaking == ["in_morgue"]
 
     status, out, _ = cli("score", folder, tmp_path / "admissions.csv")
     scored = pl.read_csv(io.StringIO(out))

@@ -33,8 +33,8 @@ def test_from_a_spreadsheet_to_a_served_model(cli, tmp_path, monkeypatch):
         assert line.strip(" …") in messages
     with CalamineWorkbook.from_path("scored.xlsx") as workbook:
         header, *rows = workbook.get_sheet_by_index(0, load_merged_cells=False).to_python()
-    distances = [row[header.index("distance_to_worse")] or float("inf") for row in rows]
-    assert (len(rows), distances) == (12, sorted(distances))
+    scores = [row[header.index("score")] for row in rows]
+    assert (len(rows), scores) == (12, sorted(scores, reverse=True))
 
 
 def test_the_example_config_is_valid(tmp_path):
