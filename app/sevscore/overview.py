@@ -92,5 +92,6 @@ def _figures(metrics: dict[str, Any]) -> Table:
     rows = [
         [name.replace("_", " "), shown(figure["value"]), f"{shown(figure['low'])} to {shown(figure['high'])}"]
         for name, figure in metrics["overall"].items()
+        if figure["value"] is not None
     ]
     return _table(f"Held out: {metrics['method']}, {metrics['rows']:,} rows", ["figure", "value", "95% interval"], rows)

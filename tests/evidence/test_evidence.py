@@ -72,14 +72,20 @@ def test_a_model_that_never_says_the_worst_category_is_stopped(cohort, model):
     assert found["boundaries"][-1]["ppv"]["value"] is None
 
 
-def test_leakage_a_demo_and_a_small_sample_stop_deployment(model):
+def test_leakage_and_a_demo_stop_deployment(model):
     cohort = simulate(model, 120, leaking=["lactate"], left_out={"no outcome": 80})
     found = gather(cohort, changed(model, card=Card(demo=True)))
-    for words in ["given away by lactate", "not for patient care", "Riley"]:
+    for words in ["given away by lactate", "not for patient care"]:
         assert words in said(found, "stop")
     for words in ["40% of the file's rows", "model card lacks", "Fewer than 100"]:
         assert words in said(found, "caution")
     assert found["sample_size"]["parameters"] == 9  # 4 weights, 2 levels, 2 missing indicators, 1 more slope.
+
+
+def test_a_small_sample_stops_deployment_only_if_the_held_out_figures_are_unsound(model):
+    cohort = simulate(model, 120)
+    assert "Riley" in said(gather(cohort, model), "caution")
+    assert "Riley" in said(gather(cohort, model, scores=np.random.default_rng(0).random(120)), "stop")
 
 
 def test_effects_are_the_known_weights(cohort, model):

@@ -1,5 +1,7 @@
 """The two commands, as a user runs them."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -107,3 +109,52 @@ def test_recalibration_refuses_patients_who_cannot_stand_for_the_site(cli, tmp_p
     status, _, message = cli("recalibrate", linear, tmp_path / "site.csv", "--out", tmp_path / "model")
     assert (status, (tmp_path / "model").exists()) == (2, False)
     assert cause in message
+
+
+def table_of(cohort):
+    return pl.DataFrame(cohort.values, NAMES).with_columns(outcome=np.array(CATEGORIES)[cohort.outcomes])
+
+
+def test_the_patients_of_training_are_noticed_even_after_a_recalibration(cli, tmp_path, linear):
+    new_site(600, 1).write_csv(site := tmp_path / "site.csv")
+    table_of(simulate(3000, 0)).sample(600, shuffle=True, seed=0).write_csv(subset := tmp_path / "subset.csv")
+    assert cli("recalibrate", linear, site, "--out", child := tmp_path / "child")[0] == 0
+    for model in linear, child:
+        status, _, message = cli("recalibrate", model, subset, "--out", tmp_path / "refused")
+        assert (status, (tmp_path / "refused").exists()) == (2, False)
+        assert "sevscore thresholds MODEL" in message
+    new_site(600, 1).head(400).write_csv(site)
+    for model, file, stops in (child, subset, True), (child, site, True), (linear, site, False):
+        assert ("that the model was fitted to" in cli("evaluate", model, file)[1]) == stops
+
+
+def test_moved_thresholds_keep_their_promise_and_no_stale_figure(cli, tmp_path, linear):
+    assert cli("thresholds", linear, "--rule", "sensitivity:0.95", "--out", tmp_path / "moved")[0] == 0
+    parent, moved, later = Scorer.load(linear), Scorer.load(tmp_path / "moved"), simulate(20_000, 5)
+    given = moved.score_matrix(later.values)[0].category
+    assert moved.onnx == parent.onnx
+    assert [np.mean(given[later.outcomes >= k] >= k) for k in (1, 2)] == pytest.approx([0.95, 0.95], abs=0.02)
+    assert moved.sidecar.category_shares == pytest.approx(np.bincount(given) / len(given), abs=0.025)
+    metrics = moved.sidecar.metrics
+    assert metrics["overall"]["orc"] == parent.sidecar.metrics["overall"]["orc"]
+    assert metrics["overall"]["under_triage"]["value"] is metrics["boundaries"][1]["sensitivity"]["value"] is None
+    assert "thresholds were moved after validation" in (tmp_path / "moved/report.html").read_text(encoding="utf-8")
+
+
+def test_thresholds_that_leave_a_category_empty_are_refused(cli, tmp_path, linear):
+    status, _, message = cli("thresholds", linear, "--rule", "-0.5,90", "--out", tmp_path / "moved")
+    assert (status, (tmp_path / "moved").exists()) == (2, False)
+    assert "--rule: these cut-offs would give 'died' to no patient" in message
+
+
+def test_a_model_with_a_stop_does_not_replace_one_without(cli, tmp_path, linear):
+    sound = tmp_path / "sound"
+    shutil.copytree(linear, sound)
+    shuffled = new_site(600, 1).with_columns(pl.col("outcome").shuffle(0))
+    shuffled.write_csv(file := tmp_path / "shuffled.csv")
+    training = ["train", file, "--outcome", "outcome", "--order", ",".join(CATEGORIES), "--encoder", "linear"]
+    for command in training, ["recalibrate", linear, file]:
+        status, _, message = cli(*command, "--out", sound, "--replace")
+        assert (status, Scorer.load(sound).version) == (2, Scorer.load(linear).version)
+        assert "Stop: The score is not shown to rank" in message
+        assert "sevscore approve NEW" in message

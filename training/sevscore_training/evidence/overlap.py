@@ -25,8 +25,8 @@ FLIP = 0.3
 BITS_PER_ROW, MOST_BITS = 16, 2**17
 LARGE_SHARE = 0.1
 STANDARD_ERRORS = 3.5
-CASE_MIX = 3
-"""At another site, rare rows may be this many times commoner than in training."""
+CASE_MIX = 0.04
+"""At another site, this share more of the rows may match by chance, though no more than twice as many in all."""
 
 
 def sketch(cohort: Cohort) -> dict[str, Any]:
@@ -54,11 +54,15 @@ def sketched_share(stored: dict[str, Any], cohort: Cohort) -> float:
     bits = np.unpackbits(np.frombuffer(base64.b64decode(stored["bits"]), np.uint8))
     hashes, counts = _distinct_rows(cohort)
     votes, rows = _votes(hashes, len(bits)), int(counts.sum())
-    agreeing = float(votes @ (2.0 * bits - 1))
-    if_new, if_all = (rows * stored["agreement"] * stored[key] for key in ("chance_share", "unique_share"))
-    if if_all <= if_new or agreeing <= CASE_MIX * if_new + STANDARD_ERRORS * math.sqrt(votes @ votes):
+    if_new, if_all = stored["chance_share"], stored["unique_share"]
+    if if_all <= if_new or not stored["agreement"]:
         return 0
-    share: float = (agreeing - if_new) / (if_all - if_new)
+    # Other rows agree with their bits as often as not, so the sum estimates the share that matches a sketched row.
+    matching = float(votes @ (2.0 * bits - 1)) / (rows * stored["agreement"])
+    error = math.sqrt(votes @ votes) / (rows * stored["agreement"])
+    if matching <= if_new + min(if_new, CASE_MIX) + STANDARD_ERRORS * error:
+        return 0
+    share: float = (matching - if_new) / (if_all - if_new)
     return min(share, 1) if share >= LARGE_SHARE else 0
 
 
