@@ -85,7 +85,7 @@ def test_leakage_and_a_demo_stop_deployment(model):
 def test_a_small_sample_stops_deployment_only_if_the_held_out_figures_are_unsound(model):
     cohort = simulate(model, 120)
     assert "Riley" in said(gather(cohort, model), "caution")
-    assert "Riley" in said(gather(cohort, model, scores=np.random.default_rng(0).random(120)), "stop")
+    assert "Riley" in said(gather(cohort, model, scores=-held_out(cohort, model).scores), "stop")
 
 
 def test_effects_are_the_known_weights(cohort, model):

@@ -118,7 +118,8 @@ def table_of(cohort):
 def test_the_patients_of_training_are_noticed_even_after_a_recalibration(cli, tmp_path, linear):
     new_site(600, 1).write_csv(site := tmp_path / "site.csv")
     table_of(simulate(3000, 0)).sample(600, shuffle=True, seed=0).write_csv(subset := tmp_path / "subset.csv")
-    assert cli("recalibrate", linear, site, "--out", child := tmp_path / "child")[0] == 0
+    child = tmp_path / "child"
+    assert cli("recalibrate", linear, site, "--out", child)[0] == 0
     for model in linear, child:
         status, _, message = cli("recalibrate", model, subset, "--out", tmp_path / "refused")
         assert (status, (tmp_path / "refused").exists()) == (2, False)

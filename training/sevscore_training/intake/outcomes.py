@@ -28,7 +28,8 @@ class Outcomes:
 
     @property
     def blank(self) -> Flags:
-        return self.categories == NO_OUTCOME
+        blank: Flags = self.categories == NO_OUTCOME
+        return blank
 
     @property
     def left_out(self) -> dict[str, int]:
