@@ -66,7 +66,7 @@ class PatientReader:
     def _unknown(self, name: str) -> Finding:
         name = shown_name(name)
         near = near_miss(name, self._names)
-        cure = f"Did you mean {near}?" if near else "Leave it out."
+        cure = f"Did you mean {near}?" if near else "Check its name against the model's features."
         return {"feature": name, "code": "unknown_feature", "message": f"{name} is no feature of this model. {cure}"}
 
 

@@ -241,14 +241,14 @@ class Sidecar(Record, frozen=True):
         """What the category means under this model's rule, in plain words."""
         rule, _, share = self.threshold_rule.partition(":")
         if rule == "most-likely":
-            return "The category is the patient's likeliest outcome."
+            return "Each risk band is where its category is the likeliest outcome."
         if rule == "prevalence":
             how = "Each category gets the share of patients that it had in training."
         elif rule == "sensitivity":
             how = f"Each threshold catches {float(share) * 100:g}% of the patients who are at least that severe."
         else:
             how = "The thresholds were set by the model's authors."
-        return f"{how} The category is a risk band, and need not be the likeliest outcome."
+        return f"{how} A category is a risk band, and need not be the likeliest outcome."
 
 
 def _distinct(names: list[str]) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from sevscore.cli import need_training_extra, notify
-from sevscore.cli.inspect import show
+from sevscore.cli.inspect import show_written
 from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
@@ -110,7 +110,7 @@ def train(
         with progress("Training") as advance:
             options = {name: getattr(settings, name) for name in ("encoder", "thresholds", "seed", "card")}
             pipeline.train(cohort, out, **options, replace=replace, progress=advance)
-        _show_model(out)
+        show_written(out)
     if write_config:
         with whole_file(write_config) as target:
             target.write(draft.encode())
@@ -132,11 +132,3 @@ def _check_outputs(file: Path, out: Path | None, write_config: Path | None, repl
         check_folder_of(write_config)
     if write_config and write_config.exists() and not replace:
         raise InputError(f"{write_config} exists. Name another file, or give --replace.")
-
-
-def _show_model(folder: Path) -> None:
-    from sevscore import Scorer
-    from sevscore.folder import REPORT
-
-    show(Scorer.load(folder))
-    notify(f"Wrote {folder}. Read {folder / REPORT} before you use the model.")

@@ -137,9 +137,10 @@ class ColumnReader:
         impossible = scale.is_impossible(values)
         if not impossible.any():
             return values
-        limits = "{:g} to {:g} {}".format(*scale.limits, scale.unit or "").strip()
+        low, high = scale.limits
+        limits = f"{low:g} to {high:g} {scale.unit or ''}".strip()
         fault = f"impossible for {scale.measurement.name}, which runs from {limits}"
-        if quantities.are_many(impossible, np.count_nonzero(~np.isnan(values))):
+        if quantities.are_many(impossible, int((~np.isnan(values)).sum())):
             cause = quantities.likely_cause(scale, values[impossible]) or "Correct or empty them"
             raise Unreadable(
                 f"{self.sheet.first(impossible, self.name)}: this value and {impossible.sum() - 1:,} more are {fault}. "
