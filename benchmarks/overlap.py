@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from sevscore.arrays import Floats
-from sevscore.sidecar import Outcome
+from sevscore.artifact.sidecar import Outcome
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence.overlap import sketch, sketched_share
 

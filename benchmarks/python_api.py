@@ -7,8 +7,8 @@ from time import perf_counter
 import numpy as np
 
 from sevscore import Scorer
-from sevscore.folder import demo_folder
-from sevscore.runtime import onnxruntime
+from sevscore.artifact.folder import demo_folder
+from sevscore.scoring.runtime import onnxruntime
 
 ROUNDS = 9
 

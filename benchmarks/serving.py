@@ -27,7 +27,7 @@ import numpy as np
 import psutil
 
 from sevscore import Scorer
-from sevscore.folder import demo_folder
+from sevscore.artifact.folder import demo_folder
 
 SERVER_CORE, *_, CLIENT_CORE = sorted(os.sched_getaffinity(0))
 PEERS = Path(__file__).with_name("serving_peers.py")

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from sevscore import Scorer
-from sevscore.folder import demo_folder
-from sevscore.sidecar import Feature
+from sevscore.artifact.folder import demo_folder
+from sevscore.artifact.sidecar import Feature
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from handmade import write_model

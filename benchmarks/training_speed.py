@@ -18,7 +18,7 @@ import polars as pl
 from accuracy import public_cohorts, read, statsmodels, timed
 from threadpoolctl import threadpool_limits
 
-from sevscore.tables.writing import write_table
+from sevscore.tables.write.formats import write_table
 from sevscore_training.config import Config
 from sevscore_training.folds import Folds
 from sevscore_training.intake import read_cohort

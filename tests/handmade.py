@@ -7,9 +7,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from sevscore import Scorer
-from sevscore.assessment import categorise, score_quantiles
-from sevscore.runtime import Graph
-from sevscore.sidecar import FORMAT_VERSION, Feature, Outcome, Provenance, Sidecar
+from sevscore.artifact.sidecar import FORMAT_VERSION, Feature, Outcome, Provenance, Sidecar
+from sevscore.scoring.assessment import categorise, score_quantiles
+from sevscore.scoring.runtime import Graph
 
 CATEGORIES = ["home", "hospital", "died"]
 FEATURES = [

@@ -9,8 +9,11 @@ class Finding(TypedDict):
     """A warning about one feature, or a reason to refuse the patient."""
 
     feature: str
+    """The feature's name, or empty text if this concerns the whole request or the model."""
     code: str
+    """A fixed word, for programs."""
     message: str
+    """The cause and the cure, for people."""
 
 
 class InputError(Exception):

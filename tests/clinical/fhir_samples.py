@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from handmade import FEATURES, write_model
-from sevscore.sidecar import Feature
+from sevscore.artifact.sidecar import Feature
 
 LOINC, SNOMED, UCUM = "http://loinc.org", "http://snomed.info/sct", "http://unitsofmeasure.org"
 TEMPERATURE, LACTATE, PAIN, DIABETES = "8310-5", "2524-7", "38208-5", "44054006"

@@ -27,8 +27,8 @@ from markdown_it import MarkdownIt
 from handmade import PATIENT, write_model
 from server import serve
 from sevscore import Scorer
-from sevscore.clinical.prefetch import describe_service
-from sevscore.sidecar import Card
+from sevscore.artifact.sidecar import Card
+from sevscore.clinical.cds.prefetch import describe_service
 
 SCORE = "/fhir/RiskAssessment/$score?model=ward&conditionsComplete=true"
 MARKUP = "1. <img src=x> [a](b) *c* _d_ `e` ~~f~~ &lt; https://g.example www.h.example \\"

@@ -4,7 +4,7 @@ from fhir_checks import extensions, valid
 
 from server import serve
 from sevscore import Scorer
-from sevscore.folder import demo_folder
+from sevscore.artifact.folder import demo_folder
 from sevscore_training.config import Config
 
 ROOT = Path(__file__).parents[2]

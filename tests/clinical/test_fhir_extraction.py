@@ -31,7 +31,7 @@ from fhir_samples import (
 
 from handmade import PATIENT
 from sevscore import InputError, Refused, Scorer
-from sevscore.clinical.operation import Inputs
+from sevscore.clinical.fhir.operation import Inputs
 
 MODIFIER = [{"url": "http://example.org/negated", "valueBoolean": True}]
 ELSEWHERE = {"reference": "Patient/other"}

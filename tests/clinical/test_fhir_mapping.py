@@ -3,7 +3,7 @@ from fhir_samples import MAPPINGS, mapped_features, write_mapped_model
 from pydantic import ValidationError
 
 from sevscore import Scorer
-from sevscore.clinical.mapping import FhirMapping
+from sevscore.artifact.fhir_mapping import FhirMapping
 
 CODE = ["http://loinc.org|1-1"]
 OBSERVED = {"observation": CODE, "look_back_days": 1}

@@ -10,9 +10,9 @@ from fhir_samples import LOINC, bundle
 from handmade import write_model
 from server import serve
 from sevscore import Refused, Scorer
+from sevscore.artifact.sidecar import Feature
 from sevscore.cli import run
-from sevscore.clinical.operation import Inputs
-from sevscore.sidecar import Feature
+from sevscore.clinical.fhir.operation import Inputs
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 SCORE = "/fhir/RiskAssessment/$score"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from handmade import CATEGORIES, PATIENT
-from sevscore.assessment import Scale, score_quantiles
+from sevscore.scoring.assessment import Scale, score_quantiles
 
 
 def test_a_worked_example(scorer):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from handmade import FEATURES, PATIENT, write_model
 from sevscore import Refused, Scorer
-from sevscore.explain import contributions
-from sevscore.folder import demo_folder
+from sevscore.artifact.folder import demo_folder
+from sevscore.explain.contributions import contributions
 
 
 def stand_in(function, count):

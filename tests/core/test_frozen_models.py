@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from sevscore import Scorer
-from sevscore.sidecar import FORMAT_VERSION
+from sevscore.artifact.sidecar import FORMAT_VERSION
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 PATIENTS = FROZEN / "patients.csv"

@@ -6,7 +6,7 @@ import pytest
 
 from handmade import FEATURES, PATIENT, write_model
 from sevscore import Refused, Scorer
-from sevscore.sidecar import Feature
+from sevscore.artifact.sidecar import Feature
 
 
 def refusal(scorer, features):
@@ -72,7 +72,7 @@ def test_a_fifth_outside_the_training_range_is_scored_as_its_end_and_more_is_ref
 
 @pytest.mark.parametrize("temperature", [26, 24])
 def test_a_refusal_for_an_extreme_value_calls_for_the_patient_to_be_seen(scorer, temperature):
-    with pytest.raises(Refused, match="If the value is right, the patient is outside .* assessed now"):
+    with pytest.raises(Refused, match=r"If the value is right, the patient is outside .* assessed now"):
         scorer.score(PATIENT | {"temperature": temperature})
 
 

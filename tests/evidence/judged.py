@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sevscore.assessment import categorise
+from sevscore.scoring.assessment import categorise
 from sevscore_training.cohort import Cohort, HeldOut
 
 

@@ -6,7 +6,7 @@ import pytest
 from judged import simulate
 
 from sevscore import Scorer
-from sevscore.sidecar import Feature
+from sevscore.artifact.sidecar import Feature
 from sevscore_training.evidence import blanks
 from sevscore_training.intake.suspicions import is_follow_up_time
 

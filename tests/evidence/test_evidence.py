@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 from handmade import WEIGHTS
 from sevscore import Scorer
+from sevscore.artifact.sidecar import Card, Distribution
 from sevscore.errors import InputError
-from sevscore.sidecar import Card, Distribution
 from sevscore_training import evidence
 from sevscore_training.cohort import Subgroups
 from sevscore_training.evidence import multinomial

@@ -11,7 +11,7 @@ from judged import held_out, simulate
 
 from handmade import FEATURES, write_model
 from sevscore import Scorer
-from sevscore.sidecar import Card, Formula, Term
+from sevscore.artifact.sidecar import Card, Formula, Term
 from sevscore_training import evidence, report
 from sevscore_training.cohort import Subgroups
 from sevscore_training.report import formats, terminal

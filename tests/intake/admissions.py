@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from sevscore.tables.reading import Reading
+from sevscore.tables.options import Reading
 from sevscore_training.config import Config
 from sevscore_training.intake import read_cohort
 

@@ -324,7 +324,7 @@ def test_a_column_that_is_filled_only_for_the_dead_is_named_as_leakage(tmp_path)
 def test_a_table_held_in_many_parts_gives_the_same_cohort(tmp_path, monkeypatch):
     table = with_cells("outcome", dict.fromkeys(range(20, 90), ""))
     whole = cohort_of(table, tmp_path)
-    monkeypatch.setattr("sevscore.tables.text.BLOCK", 256)
+    monkeypatch.setattr("sevscore.tables.read.text.BLOCK", 256)
     monkeypatch.setattr("sevscore_training.intake.sheet.CELLS_PER_PART", 100)
     assert np.array_equal(cohort_of(table, tmp_path).values, whole.values)
     assert whole.values[:, 0].tolist() == [*TABLE["age"][:20], *TABLE["age"][90:]]

@@ -6,7 +6,7 @@ import pytest
 from admissions import ORDER, ROWS, admissions, cohort_of, save, with_cells
 
 from sevscore import InputError, Scorer
-from sevscore.measurements import catalogue, named
+from sevscore.artifact.measurements import catalogue, named
 
 NOISE = np.random.default_rng(0).normal(size=ROWS).clip(-2.5, 2.5)
 MEASUREMENTS = catalogue().measurements

@@ -8,7 +8,7 @@ import pytest
 from admissions import names
 
 from sevscore import InputError
-from sevscore.tables.reading import Reading
+from sevscore.tables.options import Reading
 from sevscore_training.config import Config
 from sevscore_training.intake import read_cohort
 

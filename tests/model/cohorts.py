@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sevscore.assessment import categorise
-from sevscore.runtime import Graph
-from sevscore.sidecar import Feature, Outcome
+from sevscore.artifact.sidecar import Feature, Outcome
+from sevscore.scoring.assessment import categorise
+from sevscore.scoring.runtime import Graph
 from sevscore_training.cohort import Cohort
 from sevscore_training.export import export, verify
 from sevscore_training.folds import Folds

@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from sevscore import Scorer
-from sevscore.assessment import categorise, rounded
+from sevscore.artifact.folder import demo_folder
 from sevscore.errors import InputError
-from sevscore.folder import demo_folder
+from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.model import inputs
 from sevscore_training.model.layers import chain, run
 from sevscore_training.model.selection import CANDIDATES, simplest_shares

@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 from sevscore import Scorer
 from sevscore.errors import InputError, ModelError
-from sevscore.runtime import Graph
+from sevscore.scoring.runtime import Graph
 from sevscore_training import pipeline
 from sevscore_training import publish as publishing
 from sevscore_training.export import export, verify

@@ -6,8 +6,8 @@ from cohorts import cohort_of, exported, ward
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sevscore.assessment import categorise, rounded, score_quantiles
 from sevscore.errors import InputError
+from sevscore.scoring.assessment import categorise, rounded, score_quantiles
 from sevscore_training.model.head import Calibration, Head, calibrate
 from sevscore_training.thresholds import Rule, crossings, parse_rule, place, settle
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from cohorts import exported, graded
 
-from sevscore.runtime import Graph
+from sevscore.scoring.runtime import Graph
 from sevscore_training.config import Config
 from sevscore_training.intake import read_cohort
 

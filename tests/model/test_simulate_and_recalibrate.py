@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from sevscore import Scorer
-from sevscore.folder import demo_folder
+from sevscore.artifact.folder import demo_folder
 from sevscore_training.pipeline import train
 from sevscore_training.simulate import CATEGORIES, NAMES, outcomes_of, pile_up, simulate
 

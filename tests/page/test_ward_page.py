@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from handmade import FEATURES, WEIGHTS, write_model
 from server import serve, wait_for
-from sevscore.sidecar import Card
+from sevscore.artifact.sidecar import Card
 
 MARKUP = "<img src=x onerror=alert(1)>"
 WARD = [

@@ -10,9 +10,9 @@ from traffic import metric, patient
 from handmade import PATIENT, write_model
 from server import serve, wait_for
 from sevscore import Scorer
+from sevscore.artifact.sidecar import Card
 from sevscore.errors import summarise
-from sevscore.service.models import Registry
-from sevscore.sidecar import Card
+from sevscore.serving.registry import Registry
 
 CHANCE = "The score is not shown to rank patients better than chance (ORC 0.50)."
 RILEY = "The sample is too small: Riley's criteria ask for 900 patients for 9 parameters, and there are 300."

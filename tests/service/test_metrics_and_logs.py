@@ -7,7 +7,7 @@ from traffic import load, metric, patient
 
 from handmade import FEATURES
 from server import serve, wait_for
-from sevscore.service.metrics import Tally
+from sevscore.serving.metrics import Tally
 
 PATIENTS = [patient(), patient(lactate=None, age=100), patient(age=500, lactate=None), patient(age=20)]
 TABLE = "age,temperature,lactate,diabetes,pain\n68,38,1.5,no,Mild\n100,38,,no,Mild\n500,38,,no,Mild\n20,38,1.5,no,Mild"

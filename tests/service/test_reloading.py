@@ -6,8 +6,8 @@ from traffic import load, metric, patient, statuses
 from handmade import WEIGHTS, write_model
 from server import serve, wait_for
 from sevscore import Scorer
-from sevscore.service import models
-from sevscore.service.replies import Failure
+from sevscore.service.responses import Failure
+from sevscore.serving import registry as models
 
 
 def version(folder, scale):

@@ -13,8 +13,8 @@ from traffic import codes, load, metric, patient
 from handmade import PATIENT, write_model
 from server import serve, wait_for
 from sevscore import Refused
-from sevscore.service.tabular import XLSX
-from sevscore.sidecar import Card
+from sevscore.artifact.sidecar import Card
+from sevscore.service.routes.tabular import XLSX
 
 TABLE = "bed,age,temperature,lactate,diabetes,pain\n007,60,37,1.5,no,None\n008,68,38,1.5,no,Mild\n009,68,100.4,,no,\n"
 CSV = {"content-type": "text/csv"}

@@ -15,5 +15,5 @@ def score(cli, model_folder, tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """A short file then takes the path of a long one."""
-    monkeypatch.setattr("sevscore.tables.text.BLOCK", 64)
-    monkeypatch.setattr("sevscore.tables.table.CELLS_PER_CHUNK", 64)
+    monkeypatch.setattr("sevscore.tables.read.text.BLOCK", 64)
+    monkeypatch.setattr("sevscore.tables.read.table.CELLS_PER_CHUNK", 64)

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ward_lists import as_csv, as_xlsx, changed, records
 
-from sevscore.tables.numbers import find_notations, read_numbers
-from sevscore.tables.opening import read_table
-from sevscore.tables.reading import Reading
+from sevscore.tables.options import Reading
+from sevscore.tables.read.numbers import find_notations, read_numbers
+from sevscore.tables.read.opening import read_table
 
 
 def read(cells, beside="1", decimal=None, save=lambda rows: as_csv(rows, delimiter="\t").encode()):

@@ -17,8 +17,8 @@ from ward_lists import HEADER, ROWS, SCORES, TABLE, as_csv, as_xlsx, changed, re
 
 from sevscore import InputError
 from sevscore.tables.body import TooLarge, score_body
-from sevscore.tables.opening import read_table
-from sevscore.tables.reading import Reading
+from sevscore.tables.options import Reading
+from sevscore.tables.read.opening import read_table
 
 COMMAS = [[cell.replace(".", ",") for cell in row] for row in TABLE]
 TITLE = [["Ward 4, morning; list"], [], ["Printed", "today"]]
@@ -279,7 +279,7 @@ def test_each_row_comes_back_as_written_or_is_named_as_ragged(rows, separator, b
     rows = [["x", "y", "z"]] * 13 + rows
     text = as_csv([["a", "b", "c"], *rows], delimiter=separator)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sevscore.tables.text.BLOCK", block)
+        patch.setattr("sevscore.tables.read.text.BLOCK", block)
         chunks = [*read_table("t", io.BytesIO(text.encode()), Reading(), "abc", 1 << 20).chunks()]
     found = {
         number: None if position in chunk.faults else [cell or "" for cell in row]

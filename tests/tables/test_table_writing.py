@@ -14,7 +14,7 @@ from ward_lists import HEADER, ROWS, SCORES, TABLE, as_csv, changed, records, sc
 
 from handmade import PATIENT
 from sevscore.tables.body import as_frame, score_body
-from sevscore.tables.writing import write_table
+from sevscore.tables.write.formats import write_table
 
 FORMULAS = ["=1+1", "+1+cmd|' /C calc'!A0", "-2+3", "@SUM(A1)", "\t=1"]
 
@@ -68,7 +68,7 @@ def test_input_columns_with_the_names_of_results_are_kept_apart(score):
 
 @pytest.mark.parametrize(("by", "options"), [("score", ["--sort"]), ("closeness", ["--sort-by", "closeness"])])
 def test_sorting_puts_the_refused_first(score, scorer, small_blocks, monkeypatch, by, options):
-    monkeypatch.setattr("sevscore.tables.sorting.ROWS_IN_MEMORY", 7)
+    monkeypatch.setattr("sevscore.tables.write.sorting.ROWS_IN_MEMORY", 7)
     ages = np.random.default_rng(0).choice([18, 30, 43, 60, 61, 75, 76, 95, 500], 60)
     content = as_csv([HEADER] + [[number, age, 38, 1.5, "no", "Mild", ""] for number, age in enumerate(ages)])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Feature, Kind, Outcome
+from sevscore.artifact.sidecar import Feature, Kind, Outcome
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from sevscore.clinical.mapping import FhirMapping
+from sevscore.artifact.fhir_mapping import FhirMapping
+from sevscore.artifact.measurements import catalogue
+from sevscore.artifact.sidecar import Card, Kind, fold
 from sevscore.errors import InputError
-from sevscore.measurements import catalogue
-from sevscore.sidecar import Card, Kind, fold
-from sevscore.tables.labels import key
+from sevscore.tables.read.labels import key
 
 Encoder = Literal["auto", "linear", "additive", "network"]
 NO_MEASURE = "none"

@@ -5,10 +5,10 @@ import onnx
 from onnx import NodeProto, TensorProto, helper
 
 from sevscore.arrays import Flags, Floats
-from sevscore.assessment import categorise
+from sevscore.artifact.sidecar import Feature
 from sevscore.errors import ModelError
-from sevscore.runtime import INPUT, OUTPUTS, Graph
-from sevscore.sidecar import Feature
+from sevscore.scoring.assessment import categorise
+from sevscore.scoring.runtime import INPUT, OUTPUTS, Graph
 from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.head import Head
 from sevscore_training.model.layers import Layer, run

@@ -7,9 +7,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sevscore.arrays import Floats, Integers
+from sevscore.artifact.folder import DEMO_NOTICE
+from sevscore.artifact.sidecar import Card, Sidecar
 from sevscore.errors import InputError
-from sevscore.folder import DEMO_NOTICE
-from sevscore.sidecar import Card, Sidecar
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
 from sevscore_training.evidence import overlap

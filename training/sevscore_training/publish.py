@@ -6,8 +6,8 @@ import secrets
 import shutil
 from pathlib import Path
 
+from sevscore.artifact.folder import SIDECAR
 from sevscore.errors import InputError
-from sevscore.folder import SIDECAR
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 

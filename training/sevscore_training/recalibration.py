@@ -7,9 +7,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sevscore.arrays import Floats, Integers
+from sevscore.artifact.sidecar import Sidecar
 from sevscore.errors import InputError
 from sevscore.scorer import Scorer
-from sevscore.sidecar import Sidecar
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence import overlap, population
 from sevscore_training.export import replace_head, verify_head

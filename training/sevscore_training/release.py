@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sevscore.approval import how_to_approve, stops_of
 from sevscore.arrays import Floats
-from sevscore.assessment import categorise, score_quantiles
+from sevscore.artifact.approval import how_to_approve, stops_of
+from sevscore.artifact.folder import ONNX, REPORT, SIDECAR, read_folder
+from sevscore.artifact.sidecar import FORMAT_VERSION, Check, Provenance, Sidecar
 from sevscore.errors import InputError, ModelError
-from sevscore.folder import ONNX, REPORT, SIDECAR, read_folder
 from sevscore.scorer import Scorer
-from sevscore.sidecar import FORMAT_VERSION, Check, Provenance, Sidecar
+from sevscore.scoring.assessment import categorise, score_quantiles
 from sevscore_training import evidence, report
 from sevscore_training.cohort import Cohort, HeldOut
 from sevscore_training.model.head import Calibration, Head

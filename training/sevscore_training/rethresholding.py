@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
+from sevscore.artifact.sidecar import QUANTILES, Sidecar
 from sevscore.scorer import Scorer
-from sevscore.sidecar import QUANTILES, Sidecar
 from sevscore_training.evidence.concerns import concerns
 from sevscore_training.evidence.performance import Data
 from sevscore_training.model.head import Calibration

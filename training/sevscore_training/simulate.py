@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Feature, Outcome
+from sevscore.artifact.sidecar import Feature, Outcome
 from sevscore_training.cohort import Cohort, typical_value
 
 CATEGORIES = ["home", "hospital", "died"]

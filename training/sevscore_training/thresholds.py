@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.assessment import PRECISION, categorise, rounded
+from sevscore.artifact.sidecar import fold
 from sevscore.errors import InputError
-from sevscore.sidecar import fold
+from sevscore.scoring.assessment import PRECISION, categorise, rounded
 
 if TYPE_CHECKING:
     from sevscore_training.model.head import Calibration, Head

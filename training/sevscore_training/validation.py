@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.assessment import categorise, rounded
+from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.cohort import HeldOut
 from sevscore_training.folds import Folds
 from sevscore_training.model.head import Calibration

@@ -22,8 +22,8 @@ def approve(model: Path, /, *, by: str, reason: str) -> None:
     from pydantic import ValidationError
 
     from sevscore import Scorer
-    from sevscore.approval import APPROVAL, LONGEST_NAME, LONGEST_REASON, Approval, notices_of
-    from sevscore.tables.writing import whole_file
+    from sevscore.artifact.approval import APPROVAL, LONGEST_NAME, LONGEST_REASON, Approval, notices_of
+    from sevscore.tables.write.formats import whole_file
 
     scorer = Scorer.load(model)
     try:

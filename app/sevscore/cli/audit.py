@@ -20,6 +20,6 @@ def export(file: Path, /, *, out: Path | None = None, model: str | None = None, 
     since
         Only answers from this date or time on, such as 2027-01-31 or 2027-01-31T08:00. UTC, unless it has an offset.
     """
-    from sevscore.service.audit_export import export_table
+    from sevscore.store.export import export_table
 
     export_table(file, out, model, since)

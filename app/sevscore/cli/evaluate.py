@@ -48,7 +48,7 @@ def evaluate(
     """
     need_training_extra()
     from sevscore import Scorer
-    from sevscore.tables.writing import whole_file
+    from sevscore.tables.write.formats import whole_file
     from sevscore_training import evidence, intake
 
     if lower_is_worse and not compare:
@@ -75,8 +75,8 @@ def evaluate(
 
 
 def _check_destination(out: Path, model: Path, file: Path) -> None:
-    from sevscore.folder import REPORT, SIDECAR
-    from sevscore.tables.writing import check_folder_of
+    from sevscore.artifact.folder import REPORT, SIDECAR
+    from sevscore.tables.write.formats import check_folder_of
 
     if out.is_dir() or out.suffix.lower() not in {".html", ".json"}:
         raise InputError(f"--out must name an .html or a .json file, such as evaluation.html, and {out} does not.")

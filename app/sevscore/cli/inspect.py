@@ -33,7 +33,7 @@ def inspect(model: Path, /, *, json: bool = False) -> None:
 def show_written(folder: Path) -> None:
     """Summarise the model that a command has just written."""
     from sevscore import Scorer
-    from sevscore.folder import REPORT
+    from sevscore.artifact.folder import REPORT
 
     show(Scorer.load(folder))
     notify(f"Wrote {folder}. Read {folder / REPORT} before you use the model.")
@@ -42,7 +42,7 @@ def show_written(folder: Path) -> None:
 def show(scorer: "Scorer") -> None:
     from rich.console import Console
 
-    from sevscore.overview import overview
+    from sevscore.cli.overview import overview
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

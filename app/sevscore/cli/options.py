@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sevscore.tables.reading import AS_IT_COMES, Reading, split_names
+from sevscore.tables.options import AS_IT_COMES, Reading, split_names
 
 __all__ = ["AS_IT_COMES", "Names", "ReadingOptions", "TableFile", "listed"]
 

@@ -10,7 +10,7 @@ from sevscore.cli import SOME_REFUSED, notify
 from sevscore.cli.options import AS_IT_COMES, ReadingOptions, TableFile
 from sevscore.cli.progress import Advance, progress
 from sevscore.errors import InputError
-from sevscore.tables.reading import Order
+from sevscore.tables.options import Order
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,11 +51,11 @@ def score(
         Add each feature's contribution to the score.
     """
     from sevscore import Scorer
-    from sevscore.folder import DEMO_NOTICE
-    from sevscore.tables.opening import STANDARD_INPUT, open_table
+    from sevscore.artifact.folder import DEMO_NOTICE
+    from sevscore.tables.read.opening import STANDARD_INPUT, open_table
     from sevscore.tables.scoring import TableScorer
-    from sevscore.tables.sorting import sort_frames
-    from sevscore.tables.writing import whole_file, writer_for
+    from sevscore.tables.write.formats import whole_file, writer_for
+    from sevscore.tables.write.sorting import sort_frames
 
     out = None if out == STANDARD_INPUT else out
     write = writer_for(out)

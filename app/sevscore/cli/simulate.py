@@ -25,7 +25,7 @@ def simulate(*, rows: int = 100_000, seed: int = 0, out: Path | None = None) -> 
         raise InputError("--seed must be 0 or more.")
     import polars as pl
 
-    from sevscore.tables.writing import write_table
+    from sevscore.tables.write.formats import write_table
     from sevscore_training.simulate import CATEGORIES, FLAGS, NAMES, OUTCOME, draw, outcomes_of
 
     labels = pl.Series(OUTCOME, CATEGORIES)

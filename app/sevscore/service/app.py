@@ -1,150 +1,69 @@
-"""The application: finds a request's route, guards it, answers, counts and logs.
+"""The FastAPI app."""
 
-The routes are dispatched here, and not by FastAPI, whose work on each request costs more than scoring the patient.
-"""
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
 
-import asyncio
-import gc
-import logging
-import re
-import secrets
-import sys
-from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import count
-from pathlib import Path
-from time import perf_counter
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
 
-from uvicorn._types import ASGIReceiveCallable, ASGISendCallable, HTTPScope
-
-from sevscore.errors import Refused
-from sevscore.service import catalogue, cds_hooks, fhir, inference, logs, openapi, operations, pages, scoring
-from sevscore.service.audit import Audit
-from sevscore.service.calls import Call, Route, Service
-from sevscore.service.logs import log
-from sevscore.service.metrics import FAILURES, LATENCY
-from sevscore.service.replies import Failure, Reply, problem
+from sevscore import logs
+from sevscore.service.errors import handle_error
+from sevscore.service.middleware import RequestMiddleware
+from sevscore.service.routes import cds_hooks, fhir, inference, models, operations, pages, scoring
 from sevscore.service.settings import Settings
+from sevscore.service.state import Service
 
-# A client's request id is kept only in a form that cannot be a name or a record number.
-CLIENT_REQUEST_ID = re.compile(rb"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}")
-ADVICE = {401: (b"www-authenticate", b"Bearer"), 503: (b"retry-after", b"1")}
-SECONDS_BETWEEN_REFRESHES = 1
-
-Send = Callable[[Reply, str], Awaitable[None]]
-
-_latency = cache(LATENCY.labels)
+ROUTERS = [module.router for module in (scoring, models, inference, fhir, cds_hooks, operations, pages)]
+EXPOSED_HEADERS = ["Content-Disposition", "Retry-After", "X-Model-Version", "X-Request-Id", inference.JSON_LENGTH]
 
 
-class App:
-    def __init__(self, settings: Settings, scratch: Path) -> None:
-        self.service = Service(settings, scratch)
-        routes = [*scoring.ROUTES, *catalogue.ROUTES, *operations.ROUTES, *inference.ROUTES, *pages.ROUTES]
-        routes += [*fhir.ROUTES, *cds_hooks.routes(self.service)]
-        routes.append(openapi.route(routes))
-        self._fixed = {(route.method, route.path): route for route in routes if "{" not in route.path}
-        self._patterns = [(_pattern(route.path), route) for route in routes]
-        self.request_ids = (f"{prefix}-{number}" for prefix in [secrets.token_hex(6)] for number in count(1))
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """The service as an ASGI app, to run under any server or to mount in another app.
 
-    async def respond(self, scope: HTTPScope, receive: ASGIReceiveCallable, send: Send) -> None:
-        started, service, headers = perf_counter(), self.service, dict(scope["headers"])
-        params: Mapping[str, str] = {}
-        if not (route := self._fixed.get((scope["method"], scope["path"]))):
-            route, params = self._find(scope["method"], scope["path"])
-        given = headers.get(b"x-request-id")
-        id = given.decode() if given and CLIENT_REQUEST_ID.fullmatch(given) else next(self.request_ids)
-        call, cause = Call(service, route, params, id, scope, receive, headers), None
-        try:
-            try:
-                if route.keyed:
-                    call.check_key()
-                if route.method == "POST" and len(service.server.tasks) > service.settings.max_concurrent:
-                    raise Failure(503, "busy", "The service has too many requests in hand. Try again in a second.")
-                reply = await route.handler(call)
-            except Exception as error:
-                reply, cause = _fail(call, error)
-            await send(reply, id)
-        finally:
-            service.room += call.room_taken
-        seconds = perf_counter() - started
-        _latency(route.path, reply.status).observe(seconds)
-        if cause or service.settings.access_log:
-            facts = {"request_id": id, "method": scope["method"], "route": route.path, "status": reply.status}
-            level = logging.ERROR if reply.status >= 500 else logging.INFO
-            log("request", level, None, **facts, cause=cause, key=call.caller, ms=round(seconds * 1000, 2))
+    Parameters
+    ----------
+    settings
+        Without them, they come from the `SEVSCORE_…` variables. With no `SEVSCORE_MODELS`, the demo is served.
 
-    def _find(self, method: str, path: str) -> tuple[Route, Mapping[str, str]]:
-        matches = [
-            (route, found.groupdict()) for pattern, route in self._patterns if (found := pattern.fullmatch(path))
-        ]
-        for route, params in matches:
-            if route.method == ("GET" if method == "HEAD" else method):
-                return route, params
-        area = path.split("/")[:2]
-        errors = next((route.errors for _, route in self._patterns if route.path.split("/")[:2] == area), problem)
-        allowed = ", ".join(sorted({route.method for route, _ in matches}))
-
-        async def turn_away(call: Call) -> Reply:
-            if allowed:
-                failure = Failure(405, "wrong_method", f"This path takes {allowed}.")
-                failure.headers = [(b"allow", allowed.encode())]
-                raise failure
-            raise Failure(404, "unknown_path", "There is no such path. See /docs.")
-
-        return Route(method, "other", turn_away, errors, keyed=False), {}
-
-    async def __call__(self, scope: object, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
-        """The ASGI lifespan. Requests come to `respond`, straight from their `Connection`."""
-        await receive()
-        service = self.service
-        if service.settings.audit:
-            service.audit = Audit(service.settings.audit)
-        refreshing = asyncio.create_task(self._refresh())
-        await send({"type": "lifespan.startup.complete"})
-        await receive()
-        refreshing.cancel()
-        service.registry.publish()
-        if service.audit:
-            service.audit.close()
-        await send({"type": "lifespan.shutdown.complete"})
-
-    async def _refresh(self) -> None:
-        thread = ThreadPoolExecutor(1)  # Its own, so that it never queues behind requests.
-        while True:
-            self.service.registry.publish()
-            await asyncio.sleep(SECONDS_BETWEEN_REFRESHES)
-            for refresh in self.service.access.refresh, self.service.registry.refresh:
-                try:
-                    await asyncio.get_running_loop().run_in_executor(thread, refresh)
-                except Exception as error:
-                    log("refresh failed", logging.ERROR, error)
+    Raises `InputError` if a model, a key file or the audit file cannot be used.
+    """
+    logs.configure_own()
+    service = Service(settings or Settings.load())
+    service.registry.check()
+    return app_for(service)
 
 
-def prepare_process() -> None:
-    logs.configure()
-    # A thread with a large request then keeps the event loop waiting for no longer than this.
-    sys.setswitchinterval(0.001)
-    # Collections then skip all that was imported, and are rare within a batch.
-    gc.freeze()
-    gc.set_threshold(20_000)
+def app_for(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        service.start()
+        yield
+        service.stop()
 
-
-def _fail(call: Call, error: Exception) -> tuple[Reply, str]:
-    if isinstance(error, Failure):
-        failure = error
-    elif isinstance(error, Refused):
-        failure = Failure.of("patient_refused", error.errors)
-    else:
-        log("unexpected error", logging.ERROR, error, request_id=call.id)
-        failure = Failure(500, "internal_error", f"The service failed. Its log has more under request id {call.id}.")
-    # The traceback's frames hold the request's data, and the error: a cycle, which would outlive the request.
-    error.__traceback__ = None
-    FAILURES.labels(failure.code).inc()
-    reply = call.route.errors(failure)
-    reply.headers = [*reply.headers, *failure.headers, *([ADVICE[reply.status]] if reply.status in ADVICE else [])]
-    return reply, failure.code
-
-
-def _pattern(path: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(path)))
+    app = FastAPI(
+        title="sevscore",
+        summary="A patient's severity score, category and distance to the next.",
+        version=version("sevscore"),
+        lifespan=lifespan,
+        root_path=service.settings.root_path,
+        redirect_slashes=False,
+        # The document depends on the loaded models and on the caller's key, so `routes/pages.py` serves it.
+        openapi_url=None,
+        exception_handlers={HTTPException: handle_error},
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    # Middleware that is added later, as a user's is, wraps this one and so sees every request.
+    app.add_middleware(RequestMiddleware, service=service)
+    if origins := service.settings.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=EXPOSED_HEADERS,
+        )
+    return app

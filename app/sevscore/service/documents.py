@@ -9,12 +9,8 @@ import jiter
 from pydantic import ValidationError
 
 from sevscore.errors import Finding
-from sevscore.patients import UNKNOWN_NAMES_SHOWN, shown_name
-from sevscore.service.replies import Failure
-
-# jiter holds the interpreter until it is done, which at this size takes a few milliseconds.
-LARGEST_IN_ONE_GO = 512 * 1024
-MOST_KEYS = 50_000
+from sevscore.scoring.inputs import UNKNOWN_NAMES_SHOWN, shown_name
+from sevscore.service.responses import ApiError
 
 
 class Repeating(dict[str, Any]):
@@ -32,30 +28,30 @@ class Repeating(dict[str, Any]):
 
 async def parse(body: bytes) -> tuple[Any, list[Repeating]]:
     """The document, and those of its objects that repeat a key. NaN and Infinity pass, to be refused by name."""
-    if (document := parse_at_once(body)) is not None:
-        return document, []
-    return await asyncio.to_thread(_parse_by_object, body)
-
-
-def parse_at_once(text: bytes) -> Any:
-    """None if the text is long, is not valid or repeats a key."""
     try:
-        if len(text) <= LARGEST_IN_ONE_GO:
-            return jiter.from_json(text, catch_duplicate_keys=True, cache_mode="keys")
+        return jiter.from_json(body, catch_duplicate_keys=True, cache_mode="keys"), []
     except ValueError:
-        pass
-    return None
+        # The slower parser finds every repeated key, so that only those patients of a batch are refused.
+        return await asyncio.to_thread(_parse_by_object, body)
+
+
+async def parse_strictly(body: bytes) -> Any:
+    """The document, which is refused whole if it repeats a key."""
+    document, repeating = await parse(body)
+    if repeating:
+        raise ApiError.of("invalid_request", repeating[0].errors)
+    return document
 
 
 def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
     repeating: list[Repeating] = []
 
     def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(pairs) > MOST_KEYS:
-            raise Failure(400, "invalid_json", f"An object in the body has over {MOST_KEYS:,} keys.")
-        if len(built := dict(pairs)) == len(pairs):
+        built = dict(pairs)
+        if len(built) == len(pairs):
             return built
-        repeating.append(marked := Repeating(built))
+        marked = Repeating(built)
+        repeating.append(marked)
         marked.names = [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]
         return marked
 
@@ -67,7 +63,7 @@ def _parse_by_object(body: bytes) -> tuple[Any, list[Repeating]]:
         cause = "it is not in UTF-8"
     except (ValueError, RecursionError):
         cause = "a number is too long, or the nesting too deep"
-    raise Failure(400, "invalid_json", f"The body is not valid JSON: {cause}.")
+    raise ApiError(400, "invalid_json", f"The body is not valid JSON: {cause}.")
 
 
 def shape_errors(error: ValidationError, expected: str) -> list[Finding]:

@@ -6,18 +6,17 @@ from pydantic import ConfigDict, Field, GetPydanticSchema, InstanceOf, TypeAdapt
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from sevscore.assessment import Answer, ModelId
-from sevscore.errors import Finding
 from sevscore.explain import Explanation
-from sevscore.scorer import Result
+from sevscore.scoring.assessment import Answer, ModelId
+from sevscore.scoring.model import Result
 from sevscore.service.documents import Repeating, shape_errors
-from sevscore.service.replies import Failure, Problem
+from sevscore.service.responses import ApiError, Problem
+from sevscore.serving.dispatcher import Origin, Patient, PatientId
 
 PATIENT_SHAPE = '{"id": optional text of up to 256 characters or a whole number, "features": {"NAME": VALUE, ...}}'
 BATCH_SHAPE = '{"patients": [{"id": ..., "features": {...}}, ...]}'
 
 T = TypeVar("T")
-PatientId = str | int | None
 _ID = core_schema.union_schema(
     [core_schema.str_schema(max_length=256), core_schema.int_schema(ge=-(2**63), lt=2**63)],
     mode="left_to_right",
@@ -26,61 +25,75 @@ _ID = core_schema.union_schema(
 Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 
 
-@with_config(ConfigDict(extra="forbid", strict=True))
-class Patient(TypedDict, Generic[T]):
-    id: NotRequired[Annotated[Id | None, Field(description="Echoed in the answer.")]]
-    features: T
+EchoedId = Annotated[PatientId, Field(description="The id that was sent, or null.")]
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
-class Batch(TypedDict, Generic[T]):
-    patients: T
+class PatientBody(TypedDict, Generic[T]):
+    id: NotRequired[Annotated[Id | None, Field(description="Any text or whole number. It is echoed in the answer.")]]
+    features: Annotated[T, Field(description="The patient's values by name. One that is absent or null is missing.")]
+
+
+@with_config(ConfigDict(extra="forbid", strict=True))
+class BatchBody(TypedDict, Generic[T]):
+    patients: Annotated[T, Field(description="Each is scored or refused by themselves.")]
 
 
 class Scored(Result):
-    """One patient's result. A higher score is worse."""
+    """One patient's result."""
 
-    id: PatientId
+    id: EchoedId
 
 
 class Explained(Explanation):
-    """`reference_score`, the typical training patient's, and the contributions add up to the score."""
+    """One patient's result, with its reasons. The reference score and the contributions add up to the score."""
 
-    id: PatientId
+    id: EchoedId
 
 
 class ScoredInBatch(Answer):
-    id: PatientId
+    """One patient's result."""
+
+    id: EchoedId
 
 
 class RefusedInBatch(TypedDict):
-    id: PatientId
-    error: Problem
+    """A patient who cannot be scored. That does not mean low risk."""
+
+    id: EchoedId
+    error: Annotated[Problem, Field(description="What `/score` would answer for this patient.")]
 
 
 class BatchResults(TypedDict):
-    model: ModelId
-    results: list[ScoredInBatch | RefusedInBatch]
+    model: Annotated[ModelId, Field(description="The model that gave every answer.")]
+    results: Annotated[list[ScoredInBatch | RefusedInBatch], Field(description="In the order of the request.")]
 
 
 # The features pass as they are, for the model's reader to validate.
-Frame = Patient[InstanceOf[dict[str, Any]]]
-validate_patients = TypeAdapter(Annotated[list[Frame], Field(fail_fast=True)]).validator.validate_python
-_patient = TypeAdapter(Frame).validator.validate_python
-_batch = TypeAdapter(Batch[InstanceOf[list[Any]]]).validator.validate_python
+_AnyPatient = PatientBody[InstanceOf[dict[str, Any]]]
+_patient = TypeAdapter(_AnyPatient).validator.validate_python
+_are_patients = TypeAdapter(Annotated[list[_AnyPatient], Field(fail_fast=True)]).validator.isinstance_python
+_batch = TypeAdapter(BatchBody[InstanceOf[list[Any]]]).validator.validate_python
 _is_id = TypeAdapter(Id, config=ConfigDict(strict=True)).validator.isinstance_python
 
 
-def read_patient(given: Any) -> tuple[PatientId, Any, list[Finding] | None]:
-    """A patient's id and features, and what is wrong with the JSON around the features."""
+def read_patient(origin: Origin, given: Any) -> Patient:
+    """A patient, with whatever is wrong with the JSON around their features as their faults."""
     if type(given) is Repeating:
-        return None if "id" in given.names else _id_of(given), given, given.errors
+        return Patient(origin, None if "id" in given.names else _id_of(given), given, given.errors)
     try:
-        patient = _patient(given)
+        body = _patient(given)
     except ValidationError as error:
-        return _id_of(given), given, shape_errors(error, PATIENT_SHAPE)
-    features = patient["features"]
-    return patient.get("id"), features, features.errors if type(features) is Repeating else None
+        return Patient(origin, _id_of(given), given, shape_errors(error, PATIENT_SHAPE))
+    features = body["features"]
+    return Patient(origin, body.get("id"), features, features.errors if type(features) is Repeating else ())
+
+
+def read_patients(origin: Origin, given: list[Any], may_repeat: bool) -> list[Patient]:
+    """`read_patient` for each, but checked in one call if all is well."""
+    if not may_repeat and _are_patients(given):
+        return [Patient(origin, body.get("id"), body["features"]) for body in given]
+    return [read_patient(origin, body) for body in given]
 
 
 def _id_of(given: Any) -> PatientId:
@@ -89,9 +102,9 @@ def _id_of(given: Any) -> PatientId:
 
 def read_batch(given: Any) -> list[Any]:
     if type(given) is Repeating:
-        raise Failure.of("invalid_request", given.errors)
+        raise ApiError.of("invalid_request", given.errors)
     try:
         patients: list[Any] = _batch(given)["patients"]
     except ValidationError as error:
-        raise Failure.of("invalid_request", shape_errors(error, BATCH_SHAPE)) from None
+        raise ApiError.of("invalid_request", shape_errors(error, BATCH_SHAPE)) from None
     return patients

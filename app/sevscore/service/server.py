@@ -1,92 +1,103 @@
 """Starting the service: check the settings, open the port, run the workers."""
 
+import gc
 import logging
 import os
 import signal
 import socket
 import ssl
 import sys
+from collections.abc import Callable
 from functools import partial
-from ipaddress import ip_address
 from multiprocessing import parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from threading import Thread
 
 import uvicorn
+from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
+from sevscore import logs
 from sevscore.errors import InputError
-from sevscore.service.app import App, prepare_process
-from sevscore.service.audit import Audit
+from sevscore.logs import log
+from sevscore.service.app import app_for
+from sevscore.service.auth import OPEN_TO_OTHERS, is_reachable
 from sevscore.service.connections import Connection
-from sevscore.service.logs import log
-from sevscore.service.models import announce
 from sevscore.service.settings import Settings
+from sevscore.service.state import Service
 
 BACKLOG = 2048
-LEAST = {"workers": 1, "max_body_mb": 1, "max_batch": 1, "max_concurrent": 1, "client_timeout": 1}
-LEAST |= {"port": 0, "drain_seconds": 0, "shutdown_timeout": 0}
+# A proxy keeps an idle connection for less time (60 s in nginx), so it is never we who close one that it is using.
+IDLE_SECONDS = 75
 
 
 def run(settings: Settings) -> None:
-    for name, least in LEAST.items():
-        if getattr(settings, name) < least:
-            raise InputError(f"--{name.replace('_', '-')} must be at least {least}.")
-    with TemporaryDirectory(prefix="sevscore-") as scratch:
-        _run(settings, Path(scratch))
-
-
-def _run(settings: Settings, scratch: Path) -> None:
-    app = App(settings, scratch)
-    service = app.service
-    service.registry.check()
+    logs.configure_all()
     secure = bool(settings.tls_cert or settings.tls_key or settings.tls_client_ca)
     if secure:
         _tls_context(settings)
-    with _listen(settings, service.access.keyed) as listener:
-        if settings.audit:
-            Audit(settings.audit).close()
-        prepare_process()
-        for model in service.registry.models.values():
-            announce(model)
-        host, port = listener.getsockname()[:2]
-        url = f"{'https' if secure else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-        level = logging.INFO if service.access.keyed or ip_address(host).is_loopback else logging.WARNING
-        log("listening", level, url=url, docs=f"{url}/docs", keys=service.access.keyed, audit=bool(settings.audit))
-        config = partial(
-            uvicorn.Config,
-            factory=True,
-            workers=settings.workers,
-            http=Connection,
-            interface="asgi3",
-            ws="none",
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            backlog=BACKLOG,
-            timeout_lame_duck=settings.drain_seconds,
-            timeout_graceful_shutdown=settings.shutdown_timeout,
-            ssl_context_factory=partial(_tls_context, settings) if secure else None,
-        )
+    with _listen(settings) as listener, TemporaryDirectory(prefix="sevscore-") as shared:
+        service = Service(settings, Path(shared))
+        service.registry.check()
+        config = partial(_config, settings, secure)
+        _announce(listener, service, secure)
         if settings.workers == 1:
             # uvicorn raises the signal again once it has stopped, and that was a clean stop.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-            uvicorn.Server(config(lambda: app)).run([listener])
+            uvicorn.Server(config(partial(_tuned_app, service))).run([listener])
         else:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = mkdtemp(dir=scratch)
-            Multiprocess(config(partial(_worker, settings, scratch, service.registry.default)), [listener]).run()
+            service.stop()
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = mkdtemp(dir=shared)
+            Multiprocess(config(partial(_worker, settings, Path(shared), service.registry.default)), [listener]).run()
 
 
-def _worker(settings: Settings, scratch: Path, default: str | None) -> App:
-    app = App(settings, scratch)
-    # A worker that is restarted must agree with the others, whatever the folder holds by then.
-    app.service.registry.default = default
-    prepare_process()
-    Thread(target=_stop_with_parent, daemon=True).start()
+def _config(settings: Settings, secure: bool, factory: Callable[[], FastAPI]) -> uvicorn.Config:
+    return uvicorn.Config(
+        factory,
+        factory=True,
+        workers=settings.workers,
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_lame_duck=settings.drain_seconds,
+        timeout_graceful_shutdown=settings.shutdown_timeout,
+        ssl_context_factory=partial(_tls_context, settings) if secure else None,
+    )
+
+
+def _announce(listener: socket.socket, service: Service, secure: bool) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"{'https' if secure else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+    keyed = service.access.keyed
+    level = logging.WARNING if is_reachable(host) and not keyed else logging.INFO
+    log("listening", level, url=url, docs=f"{url}/docs", keys=keyed, audit=bool(service.audit))
+
+
+def _tuned_app(service: Service) -> FastAPI:
+    """The app, in a process that does nothing else."""
+    app = app_for(service)
+    # A thread with a large request then keeps the event loop waiting for no longer than this.
+    sys.setswitchinterval(0.001)
+    # Collections then skip all that was imported, and are rare within a batch.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return app
+
+
+def _worker(settings: Settings, shared: Path, default: str | None) -> FastAPI:
+    logs.configure_all()
+    service = Service(settings, shared)
+    # A worker that is restarted must agree with the others, whatever the folder holds by then.
+    service.registry.default = default
+    Thread(target=_stop_with_parent, daemon=True).start()
+    return _tuned_app(service)
 
 
 def _stop_with_parent() -> None:
@@ -96,15 +107,12 @@ def _stop_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _listen(settings: Settings, keyed: bool) -> socket.socket:
+def _listen(settings: Settings) -> socket.socket:
     try:
         found = socket.getaddrinfo(settings.host, None, type=socket.SOCK_STREAM)
         family, *_, (address, *_) = min(found, key=lambda choice: choice[0])  # IPv4, where the name has both
-        if not (ip_address(address).is_loopback or keyed or settings.anonymous):
-            raise InputError(
-                f"On {settings.host}, other machines could reach the service, and it has no API keys."
-                " Set SEVSCORE_API_KEYS or --api-keys-file, or allow this with --anonymous."
-            )
+        if is_reachable(str(address)) and not (settings.api_keys or settings.api_keys_file or settings.anonymous):
+            raise InputError(f"On {settings.host}, {OPEN_TO_OTHERS}")
         return socket.create_server((address, settings.port), family=family, backlog=BACKLOG)
     except (OSError, OverflowError, UnicodeError) as error:
         raise InputError(

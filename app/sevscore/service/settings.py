@@ -1,25 +1,28 @@
-"""The options of `sevscore serve`."""
+"""The service's settings: the options of `sevscore serve`, and the `SEVSCORE_…` variables."""
 
-from dataclasses import KW_ONLY, dataclass, field
+import re
 from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from sevscore.errors import InputError
 
 MEGABYTE = 1024 * 1024
+ORIGIN = re.compile(r"https?://[^/*]+")
 
 
-@dataclass(frozen=True)
-class Settings:
-    models: Path | None = None
-    """A model folder, or a folder of them. Without it, the synthetic demo."""
-    _: KW_ONLY
+class Options(BaseModel):
     host: str = "127.0.0.1"
     """The address to listen on. Beyond loopback it needs keys, or --anonymous."""
-    port: int = 8000
+    port: NonNegativeInt = 8000
     """The port; 0 takes a free one."""
-    workers: int = 1
+    workers: PositiveInt = 1
     """Processes; each uses one core."""
     default: str | None = None
     """The model that /score, /score/batch and /explain use."""
-    api_keys: str | None = field(default=None, repr=False)
+    api_keys: str | None = Field(None, repr=False)
     """Keys as NAME:KEY or KEY, separated by commas. Prefer the variable: other users can see a command line."""
     api_keys_file: Path | None = None
     """A file of such keys, one a line. A change applies without a restart."""
@@ -27,6 +30,10 @@ class Settings:
     """Allow listening beyond loopback with no keys."""
     allowed_hosts: str = ""
     """With no keys: the public DNS names by which clients reach the service, separated by commas."""
+    cors_origins: str = ""
+    """The origins whose web pages may call the service, such as https://ward.example.org, separated by commas."""
+    root_path: str = ""
+    """The path under which a proxy passes requests on without stripping it, such as /severity."""
     tls_cert: Path | None = None
     """A PEM certificate chain, to serve HTTPS."""
     tls_key: Path | None = None
@@ -43,18 +50,53 @@ class Settings:
     """Record each answer in this SQLite file, which then holds patient data."""
     access_log: bool = False
     """Log every request, and not only those that fail."""
-    max_body_mb: int = 8
+    max_body_mb: PositiveInt = 8
     """The largest request body."""
-    max_batch: int = 100_000
+    max_batch: PositiveInt = 100_000
     """The most patients in one request."""
-    max_concurrent: int = 1024
+    max_concurrent: PositiveInt = 1024
     """The most requests that a worker has in hand."""
-    client_timeout: int = 10
+    client_timeout: PositiveInt = 10
     """Seconds that a client has to send a request or take an answer, plus one for each 100 kB."""
-    drain_seconds: int = 0
+    drain_seconds: NonNegativeInt = 0
     """After SIGTERM, fail the readiness probe and go on serving for this long."""
-    shutdown_timeout: int = 20
+    shutdown_timeout: NonNegativeInt = 20
     """Seconds that requests in flight then have to finish."""
+
+
+class Settings(Options, BaseSettings):
+    """What is not given comes from a variable: `max_batch` from `SEVSCORE_MAX_BATCH`."""
+
+    model_config = SettingsConfigDict(env_prefix="SEVSCORE_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    models: Path | None = None
+    """A model folder, or a folder of them. Without it, the synthetic demo."""
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Raises `InputError`, which names the option and its variable."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name, cause = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            raise InputError(f"--{name.replace('_', '-')} or SEVSCORE_{name.upper()}: {cause}.") from None
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _lists_origins(cls, text: str) -> str:
+        if not all(ORIGIN.fullmatch(origin.removesuffix("/")) for origin in split_list(text)):
+            raise ValueError("list each origin in full and without a path, as in https://ward.example.org")
+        return text
+
+    @field_validator("root_path")
+    @classmethod
+    def _starts_with_a_slash(cls, path: str) -> str:
+        return f"/{path.strip('/')}".rstrip("/")
+
+    @property
+    def origins(self) -> list[str]:
+        return [origin.removesuffix("/").lower() for origin in split_list(self.cors_origins)]
 
     @property
     def max_body(self) -> int:
@@ -63,3 +105,7 @@ class Settings:
     def most_patients(self, features: int) -> int:
         """Missing values take no room in a body, but do in memory: each counts as four bytes of the body's limit."""
         return min(self.max_batch, self.max_body // 4 // features)
+
+
+def split_list(text: str) -> list[str]:
+    return text.replace(",", " ").split()

@@ -1,4 +1,4 @@
 """Reading, scoring and writing tables.
 
-Data flows one way: file → `Table` (chunks of cells) → `Binding` (matrix) → `Scorer` → scored chunks → file.
+Data flows one way: file → `Table` (chunks of cells) → `Binding` (matrix) → `Model` → scored chunks → file.
 """

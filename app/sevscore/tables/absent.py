@@ -6,12 +6,12 @@ the table is refused unless the user says that the column is absent.
 
 from collections.abc import Sequence
 
+from sevscore.artifact.measurements import named
+from sevscore.artifact.sidecar import Feature
 from sevscore.errors import Finding, InputError, summarise
-from sevscore.measurements import named
-from sevscore.sidecar import Feature
-from sevscore.tables.labels import key
-from sevscore.tables.reading import join_names
-from sevscore.tables.table import Table, listing, near_miss, shorten
+from sevscore.tables.options import join_names
+from sevscore.tables.read.labels import key
+from sevscore.tables.read.table import Table, listing, near_miss, shorten
 
 
 class NoColumn(InputError):

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from sevscore.arrays import Flags, Floats
+from sevscore.artifact.sidecar import Feature
 from sevscore.errors import InputError
-from sevscore.rules import UNREADABLE
-from sevscore.sidecar import Feature
+from sevscore.scoring.rules import UNREADABLE
 from sevscore.tables.absent import check_absent
-from sevscore.tables.labels import TRUTH, key, label_keys, missing_keys, read_labels
-from sevscore.tables.numbers import Notation, find_notations, read_numbers
-from sevscore.tables.reading import Decimal
-from sevscore.tables.table import Chunk, Table, listing
+from sevscore.tables.options import Decimal
+from sevscore.tables.read.labels import TRUTH, key, label_keys, missing_keys, read_labels
+from sevscore.tables.read.numbers import Notation, find_notations, read_numbers
+from sevscore.tables.read.table import Chunk, Table, listing
 
 
 class Binding:

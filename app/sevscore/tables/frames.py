@@ -7,29 +7,29 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from sevscore.scorer import Scorer
+from sevscore.scoring.model import Model
 from sevscore.tables.absent import NoColumn
-from sevscore.tables.labels import key
-from sevscore.tables.reading import split_names
+from sevscore.tables.options import split_names
+from sevscore.tables.read.labels import key
+from sevscore.tables.read.table import Chunk, Table, rows_per_chunk
 from sevscore.tables.scoring import TableScorer
-from sevscore.tables.table import Chunk, Table, rows_per_chunk
 
 Frame = TypeVar("Frame")
 NAME = "The frame"
 
 
-def score_frame(scorer: Scorer, frame: Frame, absent: Sequence[str] = ()) -> Frame:
+def score_frame(model: Model, frame: Frame, absent: Sequence[str] = ()) -> Frame:
     """The scored table, with a row for each of the frame's. Other columns, and a pandas index, stay as they are."""
     absent = split_names(absent) if isinstance(absent, str) else absent
     if isinstance(frame, pl.DataFrame):
-        results, passed = _score(scorer, frame, absent)
+        results, passed = _score(model, frame, absent)
         return cast(Frame, pl.DataFrame([*(frame[name].alias(new) for name, new in passed.items()), *results]))
     if any(kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame" for kind in type(frame).__mro__):
-        return cast(Frame, _score_pandas(scorer, frame, absent))
+        return cast(Frame, _score_pandas(model, frame, absent))
     raise TypeError(f"score_table takes a polars or pandas DataFrame, not {type(frame).__name__}")
 
 
-def _score(scorer: Scorer, frame: pl.DataFrame, absent: Sequence[str]) -> tuple[pl.DataFrame, dict[str, str]]:
+def _score(model: Model, frame: pl.DataFrame, absent: Sequence[str]) -> tuple[pl.DataFrame, dict[str, str]]:
     """The result columns, and each other column's name in the scored table."""
 
     def chunks() -> Iterator[Chunk]:
@@ -39,7 +39,7 @@ def _score(scorer: Scorer, frame: pl.DataFrame, absent: Sequence[str]) -> tuple[
             yield Chunk(part, np.arange(len(part)) + start + 1, 1)
 
     try:
-        scoring = TableScorer(scorer, Table(NAME, frame.columns, chunks, absent=absent))
+        scoring = TableScorer(model, Table(NAME, frame.columns, chunks, absent=absent))
     except NoColumn as error:
         raise NoColumn(re.sub(r"--absent (.*)", _as_argument, str(error)), error.errors) from None
     parts = [scoring.score(chunk).frame for chunk in chunks()]
@@ -51,12 +51,12 @@ def _as_argument(option: re.Match[str]) -> str:
     return f"absent={split_names(option[1])}"
 
 
-def _score_pandas(scorer: Scorer, frame: Any, absent: Sequence[str]) -> Any:
+def _score_pandas(model: Model, frame: Any, absent: Sequence[str]) -> Any:
     import pandas as pd
 
     names = [*map(str, frame.columns)]
     Table(NAME, names, lambda: iter(()))  # Refuses two columns of one name, which polars could not hold.
-    features = {key(feature.name) for feature in scorer.sidecar.features}
+    features = {key(feature.name) for feature in model.sidecar.features}
     # Only the features are converted, and by hand: polars would need pyarrow, and refuse a column of mixed types.
     cells = pl.DataFrame(
         _from_pandas(frame.iloc[:, position]).alias(name)
@@ -64,7 +64,7 @@ def _score_pandas(scorer: Scorer, frame: Any, absent: Sequence[str]) -> Any:
         else pl.Series(name, dtype=pl.Null).extend_constant(None, len(frame))
         for position, name in enumerate(names)
     )
-    results, passed = _score(scorer, cells, absent)
+    results, passed = _score(model, cells, absent)
     kept = frame.iloc[:, [names.index(name) for name in passed]]
     kept = kept.rename(columns={name: new for name, new in passed.items() if name != new})
     columns = {c.name: pd.array(c.to_numpy(), "string") if c.dtype == pl.String else c.to_numpy() for c in results}

@@ -11,16 +11,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sevscore.arrays import Flags, Floats, Integers
-from sevscore.assessment import Assessments
 from sevscore.errors import summarise
-from sevscore.explain import contributions, reference_score
-from sevscore.rules import Code, Verdict
-from sevscore.scorer import Scorer
+from sevscore.explain.contributions import contributions, reference_score
+from sevscore.scoring.assessment import SCALARS, Assessments
+from sevscore.scoring.model import Model
+from sevscore.scoring.rules import Code, Verdict
 from sevscore.tables.binding import Binding
-from sevscore.tables.labels import key
-from sevscore.tables.numbers import AMBIGUITY, is_ambiguous
-from sevscore.tables.reading import Decimal
-from sevscore.tables.table import Chunk, Table
+from sevscore.tables.options import Decimal
+from sevscore.tables.read.labels import key
+from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
+from sevscore.tables.read.table import Chunk, Table
 
 MOST_THREADS = 4
 ROWS_EXPLAINED = 1_000  # At a time: explaining is slow, and Ctrl-C waits for the threads.
@@ -41,17 +41,17 @@ class Scored:
 
 
 class TableScorer:
-    def __init__(self, scorer: Scorer, table: Table, decimal: Decimal | None = None, explain: bool = False) -> None:
-        self._scorer, self._table, self._explain = scorer, table, explain
-        self.binding = Binding(table, scorer.sidecar.features, decimal)
+    def __init__(self, model: Model, table: Table, decimal: Decimal | None = None, explain: bool = False) -> None:
+        self._model, self._table, self._explain = model, table, explain
+        self.binding = Binding(table, model.sidecar.features, decimal)
         self._messages: dict[int, str] = {}
         self.results = [
-            *("score", "category", "distance_to_threshold", "distance_to_worse", "percentile_in_category"),
-            *(f"p_{category}" for category in scorer.sidecar.categories),
+            *SCALARS,
+            *(f"p_{category}" for category in model.sidecar.categories),
             *("warnings", "error"),
         ]
         if explain:
-            self.results += ["reference_score", *(f"contribution_{f.name}" for f in scorer.sidecar.features)]
+            self.results += ["reference_score", *(f"contribution_{f.name}" for f in model.sidecar.features)]
         self.renamed = make_room(self.binding.others, self.results)
 
     def chunks(self) -> Iterator[Scored]:
@@ -71,21 +71,17 @@ class TableScorer:
 
     def score(self, chunk: Chunk) -> Scored:
         values = self.binding.matrix(chunk)
-        assessed, verdict = self._scorer.score_matrix(values)
+        assessed, verdict = self._model.score_matrix(values)
         results = [
-            pl.Series(assessed.score),
-            pl.Series(self._scorer.sidecar.categories).gather(assessed.category),
-            pl.Series(assessed.distance_to_threshold),
-            pl.Series(assessed.distance_to_worse, nan_to_null=True),
-            pl.Series(assessed.percentile_in_category),
+            *(self._column(assessed, name) for name in SCALARS),
             *map(pl.Series, assessed.probabilities.T),
         ]
         warnings = errors = pl.Series(dtype=pl.String).extend_constant(None, len(values))
         explained = self._contributions(values, verdict) if self._explain else []
         if verdict:
             warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None])
-        if self._scorer.notices:
-            warnings = summarise(self._scorer.notices) + (" " + warnings).fill_null("")
+        if self._model.notices:
+            warnings = summarise(self._model.notices) + (" " + warnings).fill_null("")
         if verdict and verdict.refused.any():
             errors = self._errors(chunk, verdict)
             refused = pl.Series(verdict.refused)
@@ -99,11 +95,16 @@ class TableScorer:
         )
         return Scored(passed, frame, chunk.rows, chunk.done, values, assessed, verdict)
 
+    def _column(self, assessed: Assessments, name: str) -> pl.Series:
+        if name == "category":
+            return pl.Series(self._model.sidecar.categories).gather(assessed.category)
+        return pl.Series(getattr(assessed, name), nan_to_null=True)
+
     def _contributions(self, values: Floats, verdict: Verdict | None) -> list[pl.Series]:
         if verdict:
-            values = np.where(verdict.refused[:, None], self._scorer.typical, verdict.values)
-        reference = np.full(len(values), reference_score(self._scorer))
-        return [*map(pl.Series, [reference, *contributions(self._scorer, values).T])]
+            values = np.where(verdict.refused[:, None], self._model.typical, verdict.values)
+        reference = np.full(len(values), reference_score(self._model))
+        return [*map(pl.Series, [reference, *contributions(self._model, values).T])]
 
     def _errors(self, chunk: Chunk, verdict: Verdict) -> pl.Series:
         reasons = verdict.codes >= Code.REQUIRED
@@ -137,7 +138,7 @@ class TableScorer:
     def _message(self, finding: int) -> str:
         if finding not in self._messages:
             column, code = divmod(finding, len(Code))
-            self._messages[finding] = self._scorer.rules.findings([0] * column + [code])[0]["message"]
+            self._messages[finding] = self._model.rules.findings([0] * column + [code])[0]["message"]
         return self._messages[finding]
 
 

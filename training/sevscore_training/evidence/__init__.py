@@ -3,8 +3,8 @@
 import numpy as np
 
 from sevscore import Scorer
-from sevscore.assessment import categorise, rounded
 from sevscore.errors import InputError
+from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.cohort import Cohort, HeldOut
 from sevscore_training.evidence import (
     behaviour,

@@ -4,7 +4,7 @@ import numpy as np
 
 from sevscore import Scorer
 from sevscore.arrays import Floats
-from sevscore.sidecar import Feature
+from sevscore.artifact.sidecar import Feature
 from sevscore_training.evidence.intervals import count_patients
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predictions
 

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from sevscore import Scorer
 from sevscore.arrays import Floats
-from sevscore.sidecar import Feature
+from sevscore.artifact.sidecar import Feature
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence.intervals import count_patients, number
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data

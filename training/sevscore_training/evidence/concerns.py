@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from sevscore.approval import CAUTION, SMALL_SAMPLE, STOP
-from sevscore.folder import DEMO_NOTICE
-from sevscore.sidecar import Sidecar
+from sevscore.artifact.approval import CAUTION, SMALL_SAMPLE, STOP
+from sevscore.artifact.folder import DEMO_NOTICE
+from sevscore.artifact.sidecar import Sidecar
 from sevscore_training.evidence import overlap
 from sevscore_training.evidence.intervals import Interval
 from sevscore_training.evidence.performance import Data

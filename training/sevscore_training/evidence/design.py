@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sevscore.arrays import Floats
-from sevscore.sidecar import Feature
+from sevscore.artifact.sidecar import Feature
 
 
 class Design:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Sidecar
+from sevscore.artifact.sidecar import Sidecar
 from sevscore_training.cohort import Cohort
 
 Hashes = NDArray[np.uint64]

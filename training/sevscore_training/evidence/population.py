@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Distribution, Feature, Sidecar
+from sevscore.artifact.sidecar import Distribution, Feature, Sidecar
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence.intervals import count_patients, number
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data

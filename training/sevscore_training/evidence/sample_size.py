@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import entr
 
 from sevscore.arrays import Floats
-from sevscore.sidecar import Sidecar
+from sevscore.artifact.sidecar import Sidecar
 from sevscore_training.evidence.intervals import Z, number
 from sevscore_training.evidence.metrics import risks
 from sevscore_training.evidence.performance import Data

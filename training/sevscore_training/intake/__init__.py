@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sevscore.tables.reading import AS_IT_COMES, Reading
+from sevscore.tables.options import AS_IT_COMES, Reading
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Config
 from sevscore_training.intake.frozen import read_cohort_for

@@ -9,13 +9,13 @@ import polars as pl
 from pydantic import ValidationError
 
 from sevscore.arrays import Flags, Floats, Integers
+from sevscore.artifact.measurements import Scale, named
+from sevscore.artifact.sidecar import Distribution, Feature, Kind
 from sevscore.errors import InputError
-from sevscore.measurements import Scale, named
-from sevscore.sidecar import Distribution, Feature, Kind
 from sevscore.tables.binding import read_choices
-from sevscore.tables.labels import TRUTH, key
-from sevscore.tables.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
-from sevscore.tables.table import listing
+from sevscore.tables.read.labels import TRUTH, key
+from sevscore.tables.read.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
+from sevscore.tables.read.table import listing
 from sevscore_training.cohort import typical_value
 from sevscore_training.config import FeatureConfig
 from sevscore_training.intake import identifiers, quantities

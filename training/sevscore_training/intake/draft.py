@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from sevscore.sidecar import Card
+from sevscore.artifact.sidecar import Card
 from sevscore_training.intake.summary import describe
 from sevscore_training.intake.survey import Survey
 

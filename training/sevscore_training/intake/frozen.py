@@ -7,11 +7,11 @@ import numpy as np
 
 from sevscore.arrays import Floats
 from sevscore.errors import InputError, summarise
-from sevscore.rules import Code
 from sevscore.scorer import Scorer
+from sevscore.scoring.rules import Code
 from sevscore.tables.binding import Binding
-from sevscore.tables.numbers import AMBIGUITY, find_notations, is_ambiguous, read_numbers
-from sevscore.tables.reading import AS_IT_COMES, Reading
+from sevscore.tables.options import AS_IT_COMES, Reading
+from sevscore.tables.read.numbers import AMBIGUITY, find_notations, is_ambiguous, read_numbers
 from sevscore_training.cohort import Cohort
 from sevscore_training.intake.groups import read_patients, read_subgroups
 from sevscore_training.intake.outcomes import read_outcomes

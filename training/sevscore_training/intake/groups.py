@@ -8,9 +8,9 @@ import polars as pl
 
 from sevscore.arrays import Floats, Integers
 from sevscore.errors import InputError
-from sevscore.tables.labels import MISSING, as_text
-from sevscore.tables.numbers import find_notations, read_numbers
-from sevscore.tables.reading import Decimal
+from sevscore.tables.options import Decimal
+from sevscore.tables.read.labels import MISSING, as_text
+from sevscore.tables.read.numbers import find_notations, read_numbers
 from sevscore_training.cohort import Subgroups
 from sevscore_training.intake.identifiers import why_text_is_no_feature
 from sevscore_training.intake.sheet import Sheet, in_natural_order

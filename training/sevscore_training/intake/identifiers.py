@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from sevscore.arrays import Floats, Integers
-from sevscore.tables.labels import as_text
+from sevscore.tables.read.labels import as_text
 from sevscore_training.intake.sheet import Labels
 
 ROW_NUMBER, IDENTIFIER, DATE = "a row number", "an identifier", "a date or time"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sevscore.arrays import Flags, Integers
+from sevscore.artifact.sidecar import Outcome
 from sevscore.errors import InputError
-from sevscore.sidecar import Outcome
-from sevscore.tables.labels import key, label_keys
-from sevscore.tables.table import listing
+from sevscore.tables.read.labels import key, label_keys
+from sevscore.tables.read.table import listing
 from sevscore_training.config import Config
 from sevscore_training.intake.sheet import Labels, Sheet
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from sevscore.arrays import Flags, Floats
+from sevscore.artifact.measurements import Measurement, Scale, catalogue, is_childhood, likely_scale, named, recognise
 from sevscore.errors import InputError
-from sevscore.measurements import Measurement, Scale, catalogue, is_childhood, likely_scale, named, recognise
-from sevscore.tables.numbers import find_notations, read_numbers
-from sevscore.tables.reading import Decimal
+from sevscore.tables.options import Decimal
+from sevscore.tables.read.numbers import find_notations, read_numbers
 from sevscore_training.config import NO_MEASURE, FeatureConfig
 from sevscore_training.intake.sheet import Sheet
 

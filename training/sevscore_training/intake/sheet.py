@@ -11,10 +11,10 @@ import polars as pl
 
 from sevscore.arrays import Flags, Integers
 from sevscore.errors import InputError
-from sevscore.tables.labels import as_text, key, missing_keys
-from sevscore.tables.opening import open_table
-from sevscore.tables.reading import Reading
-from sevscore.tables.table import Chunk, Table, shorten
+from sevscore.tables.options import Reading
+from sevscore.tables.read.labels import as_text, key, missing_keys
+from sevscore.tables.read.opening import open_table
+from sevscore.tables.read.table import Chunk, Table, shorten
 from sevscore_training.intake.packing import pack, unpack
 
 CELLS_PER_PART = 8_000_000

@@ -5,8 +5,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from sevscore.sidecar import Feature
-from sevscore.tables.table import listing
+from sevscore.artifact.sidecar import Feature
+from sevscore.tables.read.table import listing
 from sevscore_training.cohort import Cohort
 from sevscore_training.intake.columns import Column
 from sevscore_training.intake.survey import Survey

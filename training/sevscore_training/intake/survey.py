@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
+from sevscore.artifact.sidecar import Feature, Outcome
 from sevscore.errors import InputError
-from sevscore.sidecar import Feature, Outcome
 from sevscore.tables.binding import Binding
-from sevscore.tables.numbers import find_notations
-from sevscore.tables.reading import Reading
-from sevscore.tables.table import listing
+from sevscore.tables.options import Reading
+from sevscore.tables.read.numbers import find_notations
+from sevscore.tables.read.table import listing
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Config, FeatureConfig
 from sevscore_training.intake import identifiers, quantities, suspicions

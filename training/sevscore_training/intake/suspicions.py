@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from sevscore.arrays import Flags, Floats, Integers
-from sevscore.sidecar import Feature
-from sevscore.tables.table import listing
+from sevscore.artifact.sidecar import Feature
+from sevscore.tables.read.table import listing
 from sevscore_training.intake.identifiers import names_a_code
 
 USUAL_CODES = (-9999, -999, -99, -9, -1, 9, 88, 97, 98, 99, 888, 997, 998, 999, 999.9, 9999, 99999)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.sidecar import Formula
+from sevscore.artifact.sidecar import Formula
 from sevscore_training.config import Encoder
 from sevscore_training.folds import Without
 from sevscore_training.model.additive import Additive

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sevscore.arrays import Floats
-from sevscore.sidecar import Feature, Formula, Term
+from sevscore.artifact.sidecar import Feature, Formula, Term
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence.intervals import Z
 from sevscore_training.model.additive import Additive

@@ -10,8 +10,8 @@ from onnx import TensorProto
 from torch import Tensor
 
 from sevscore.arrays import Flags, Floats, Integers
+from sevscore.artifact.sidecar import Feature
 from sevscore.errors import InputError
-from sevscore.sidecar import Feature
 from sevscore_training.cohort import Cohort, typical_value
 from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.layers import Layer, Pick, Ramps, chain, run

@@ -3,8 +3,8 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sevscore import Scorer
-from sevscore.folder import DEMO_NOTICE
-from sevscore.rules import accepts
+from sevscore.artifact.folder import DEMO_NOTICE
+from sevscore.scoring.rules import accepts
 from sevscore_training.evidence.concerns import has_drifted, or_worse
 from sevscore_training.evidence.performance import Data
 from sevscore_training.report import formats

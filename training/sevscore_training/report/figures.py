@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from sevscore.sidecar import Feature, Sidecar
+from sevscore.artifact.sidecar import Feature, Sidecar
 from sevscore_training.evidence.concerns import or_worse
 from sevscore_training.evidence.performance import Data
 from sevscore_training.report.canvas import BLUE, GREY, INK, ORANGE, Panels, house_style, shades, svg

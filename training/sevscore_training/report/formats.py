@@ -4,7 +4,7 @@ import re
 
 from markupsafe import Markup, escape
 
-from sevscore.sidecar import Value
+from sevscore.artifact.sidecar import Value
 from sevscore_training.evidence.intervals import Interval
 
 UNDEFINED = "n/a"

@@ -9,8 +9,8 @@ import torch
 
 from sevscore import Scorer
 from sevscore.arrays import Floats, Integers
-from sevscore.assessment import categorise
-from sevscore.sidecar import Sidecar
+from sevscore.artifact.sidecar import Sidecar
+from sevscore.scoring.assessment import categorise
 from sevscore_training import pipeline, simulate
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder

@@ -1,0 +1,255 @@
+"""The schema of `model.json`."""
+
+import hashlib
+import json
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from sevscore.artifact.fhir_mapping import FhirMapping
+
+FORMAT_VERSION = 2
+QUANTILES = 200
+
+Kind = Literal["number", "boolean", "level"]
+Value = bool | float | str | None
+
+
+def fold(text: str) -> str:
+    """The form in which names and labels are compared: case and padding do not count."""
+    return text.strip().lower()
+
+
+class Record(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    pass
+
+
+class Distribution(Record, frozen=True):
+    """Training shares, against which drift is measured. A value on an edge belongs to the bin above it."""
+
+    edges: list[float]
+    shares: list[float]
+    """Of the values present; one more than there are edges."""
+
+
+class Feature(Record, frozen=True):
+    name: str
+    kind: Kind
+    unit: str | None = None
+    description: str | None = None
+    levels: list[str] = []
+    measure: str | None = None
+    """The entry of the measurement catalogue that this number is."""
+    limits: tuple[float, float] | None = None
+    """What is possible for the measurement, or what the author declared. A number outside them is refused."""
+    normal: tuple[float, float] | None = None
+    """A vital sign's normal range. The score never falls as the value moves further from it."""
+    training_range: tuple[float, float] | None = None
+    """A number a little outside it is scored as if at its end, with a warning. One far outside is refused."""
+    whole: bool = False
+    """Every training value of this number was whole."""
+    typical: float
+    """The training median or mode, as the model takes it."""
+    missing_share: float = 0
+    """Where it is 0, a missing value is refused."""
+    missing_codes: list[str] = []
+    """What else stands for a missing value, such as 99."""
+    monotone: Literal["increasing", "decreasing"] | None = None
+    distribution: Distribution | None = None
+    fhir: FhirMapping | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind == "number":
+            if not self.training_range:
+                raise ValueError("a number needs a training range")
+            floor, ceiling = self.limits or self.training_range
+            if not floor <= self.training_range[0] <= self.training_range[1] <= ceiling:
+                raise ValueError("the training range must lie inside the limits")
+        if (self.kind == "level") != bool(self.levels) or not _distinct(self.levels):
+            raise ValueError("levels must be distinct, and given exactly for the kind 'level'")
+        if self.fhir:
+            self.fhir.check_fits(self.kind, self.levels, self.unit)
+        return self
+
+    @property
+    def choices(self) -> list[Value]:
+        """The values that the model takes as 0, 1, 2 and so on; none for a number."""
+        return [False, True] if self.kind == "boolean" else [*self.levels]
+
+    def decode(self, number: float) -> Value:
+        """The value that users write, from the number that the model takes."""
+        if number != number:
+            return None
+        return float(number) if self.kind == "number" else self.choices[int(number)]
+
+    def show(self, value: Value) -> str:
+        """A value in words, with its unit."""
+        if value is None:
+            return "missing"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return value if isinstance(value, str) else f"{value:.15g} {self.unit or ''}".rstrip()
+
+
+class Outcome(Record, frozen=True):
+    """How a table states the outcome, so that `evaluate` and `recalibrate` read it as `train` did."""
+
+    column: str
+    merged: dict[str, str] = {}
+    """Label to category, for labels that are not a category's own name."""
+    excluded: list[str] = []
+
+
+class Card(Record, frozen=True):
+    """What only the model's author can say."""
+
+    title: str | None = None
+    demo: bool = False
+    """A synthetic demo, not for patient care."""
+    intended_use: str | None = None
+    population: str | None = None
+    outcome: str | None = None
+    horizon_days: Annotated[float, Field(gt=0)] | None = None
+    limitations: str | None = None
+    data_source: str | None = None
+    author: str | None = None
+
+
+class Term(Record, frozen=True):
+    """One term of a linear score, in raw units."""
+
+    feature: str
+    level: str | None = None
+    """For the indicator of a level."""
+    missing: bool = False
+    """For the indicator of a missing value."""
+    below: float | None = None
+    """For how far a vital sign lies below this end of its normal range."""
+    above: float | None = None
+    """For how far it lies above this end."""
+    weight: float
+    interval: tuple[float, float]
+    weight_per_sd: float
+
+    @property
+    def label(self) -> str:
+        if self.missing or self.level is not None:
+            return f"{self.feature} is {'missing' if self.missing else self.level}"
+        if self.below is not None:
+            return f"{self.feature}, for each unit below {self.below:.10g}"
+        return self.feature if self.above is None else f"{self.feature}, for each unit above {self.above:.10g}"
+
+
+class Formula(Record, frozen=True):
+    """The whole linear encoder: the score is the intercept plus each term's weight times its value."""
+
+    intercept: float
+    terms: list[Term]
+    imputed: dict[str, float] = {}
+    """What stands in for a feature's missing value."""
+
+
+class Check(Record, frozen=True):
+    """A synthetic patient, and what the model must answer for them each time that it is loaded."""
+
+    features: dict[str, Value]
+    score: float
+    distance_to_threshold: float
+    probabilities: dict[str, float]
+
+
+class Provenance(Record, frozen=True):
+    trained_on: str
+    """The date."""
+    rows: int
+    seed: int
+    data_sha256: str
+    software: dict[str, str]
+    parent: str | None = None
+    """The version that a recalibrated model came from."""
+
+
+class Sidecar(Record, frozen=True):
+    format_version: int
+    onnx_sha256: str
+    outcome: Outcome
+    categories: Annotated[list[str], Field(min_length=2)]
+    """From least to most severe."""
+    bands: dict[str, str] = {}
+    """What the author calls a category's risk band, where people read it."""
+    thresholds: list[float]
+    threshold_rule: str
+    """The rule that holds: `most-likely`, `prevalence`, `sensitivity:0.9` or `given`; never `auto`."""
+    features: Annotated[list[Feature], Field(min_length=1)]
+    most_missing: int
+    """The most features that one training patient lacked."""
+    category_shares: list[float]
+    """Of the training patients, by the category that the model gives them."""
+    score_quantiles: list[list[float]]
+    """For each category as given, evenly spaced quantiles of its training patients' scores."""
+    encoder: str
+    fit: dict[str, Any] = {}
+    """How the encoder was chosen, and the head."""
+    formula: Formula | None = None
+    metrics: dict[str, Any] = {}
+    card: Card = Card()
+    provenance: Provenance
+    checks: list[Check]
+    kept_version: Annotated[str | None, Field(exclude=True)] = None
+    """The version that the model had in its stored format, if it was migrated on loading."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not (_distinct(self.categories) and _distinct([feature.name for feature in self.features])):
+            raise ValueError("categories and feature names must be distinct")
+        if len(self.thresholds) != len(self.categories) - 1 or any(a >= b for a, b in pairwise(self.thresholds)):
+            raise ValueError("thresholds must increase, with one between each two categories")
+        if not (self.bands.keys() <= {*self.categories} and _distinct(self.band_names)):
+            raise ValueError("each band must belong to a category, and have a name of its own")
+        if len(self.category_shares) != len(self.categories):
+            raise ValueError("each category needs a share")
+        if [len(quantiles) for quantiles in self.score_quantiles] != [QUANTILES] * len(self.categories):
+            raise ValueError(f"each category needs {QUANTILES} score quantiles")
+        bounds = pairwise([-float("inf"), *self.thresholds, float("inf")])
+        for (low, high), quantiles in zip(bounds, self.score_quantiles, strict=True):
+            if quantiles != sorted(quantiles) or not low <= quantiles[0] <= quantiles[-1] < high:
+                raise ValueError("score quantiles must rise, and lie between their category's thresholds")
+        return self
+
+    @property
+    def version(self) -> str:
+        """A hash of what the sidecar says, the ONNX file's hash included. Fields at their defaults do not count."""
+        if self.kept_version:
+            return self.kept_version
+        content = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:12]
+
+    @property
+    def band_names(self) -> list[str]:
+        """What a page or a card calls each category: a living patient is in a risk band, and has not "died"."""
+        count = len(self.categories)
+        ends = {1: " (lowest)", count: " (highest)"}
+        return [
+            self.bands.get(category, f"risk band {number} of {count}{ends.get(number, '')}")
+            for number, category in enumerate(self.categories, 1)
+        ]
+
+    @property
+    def threshold_meaning(self) -> str:
+        """What the category means under this model's rule, in plain words."""
+        rule, _, share = self.threshold_rule.partition(":")
+        if rule == "most-likely":
+            return "Each risk band is where its category is the likeliest outcome."
+        if rule == "prevalence":
+            how = "Each category gets the share of patients that it had in training."
+        elif rule == "sensitivity":
+            how = f"Each threshold catches {float(share) * 100:g}% of the patients who are at least that severe."
+        else:
+            how = "The thresholds were set by the model's authors."
+        return f"{how} A category is a risk band, and need not be the likeliest outcome."
+
+
+def _distinct(names: list[str]) -> bool:
+    return len({fold(name) for name in names}) == len(names)

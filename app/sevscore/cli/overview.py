@@ -1,0 +1,97 @@
+"""A model, summarised for the terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from sevscore.artifact.approval import concerns_of, how_to_approve
+from sevscore.artifact.folder import DEMO_NOTICE
+from sevscore.artifact.sidecar import Formula, Sidecar
+from sevscore.scorer import Scorer
+from sevscore.scoring.rules import accepts
+
+
+def overview(scorer: Scorer) -> Iterator[str | Table]:
+    sidecar = scorer.sidecar
+    yield f"{scorer.name}, version {scorer.version}: {sidecar.encoder} encoder, {sidecar.provenance.rows:,} rows"
+    if sidecar.card.demo:
+        yield DEMO_NOTICE
+    if sidecar.provenance.parent:
+        yield f"Recalibrated from version {sidecar.provenance.parent}."
+    if moved_from := sidecar.metrics.get("thresholds_moved_from"):
+        yield f"The thresholds were moved from those of version {moved_from}."
+    yield _features(scorer)
+    if sidecar.formula:
+        yield _weights(sidecar.formula)
+    yield _thresholds(sidecar)
+    yield sidecar.threshold_meaning
+    if sidecar.metrics:
+        yield _figures(sidecar.metrics)
+        for concern in concerns_of(sidecar):
+            yield f"{concern['level'].capitalize()}: {concern['message']}"
+    if scorer.notices:
+        # The other notices are the Stops, which stand above.
+        yield scorer.notices[-1]["message"]
+    if scorer.awaits_approval:
+        yield f"It will not be served. {how_to_approve('MODEL')}"
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(title=f"\n{title}", title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, show_edge=False)
+    table.min_width = len(title)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _features(scorer: Scorer) -> Table:
+    rows = [
+        [
+            f.name,
+            accepts(f),
+            f"{f.missing_share:.1%}" if f.missing_share else "refused",
+            f"{_swing(scorer, column):.3f}",
+        ]
+        for column, f in enumerate(scorer.sidecar.features)
+    ]
+    return _table("Features", ["name", "accepts", "missing", "moves a typical score by"], rows)
+
+
+def _swing(scorer: Scorer, column: int) -> float:
+    feature = scorer.sidecar.features[column]
+    values = np.linspace(*feature.training_range, 100) if feature.training_range else np.arange(len(feature.choices))
+    patients = np.tile(scorer.typical, (len(values), 1))
+    patients[:, column] = values
+    return float(np.ptp(scorer.graph.run(patients)[0]))
+
+
+def _weights(formula: Formula) -> Table:
+    rows = [
+        [term.label, f"{term.weight: .4g}", "{:.4g} to {:.4g}".format(*term.interval), f"{term.weight_per_sd: .3f}"]
+        for term in formula.terms
+    ]
+    rows.append(["(intercept)", f"{formula.intercept: .4g}", "", ""])
+    return _table("Weights", ["term", "per unit", "95% interval", "per SD"], rows)
+
+
+def _thresholds(sidecar: Sidecar) -> Table:
+    starts = ["", *(f"{threshold: .6f}" for threshold in sidecar.thresholds)]
+    rows = zip(sidecar.categories, starts, (f"{share:.1%}" for share in sidecar.category_shares), strict=True)
+    return _table(f"Thresholds ({sidecar.threshold_rule})", ["category", "from score", "training share"], rows)
+
+
+def _figures(metrics: dict[str, Any]) -> Table:
+    def shown(number: float | None) -> str:
+        return "undefined" if number is None else f"{number:.3f}"
+
+    rows = [
+        [name.replace("_", " "), shown(figure["value"]), f"{shown(figure['low'])} to {shown(figure['high'])}"]
+        for name, figure in metrics["overall"].items()
+        if figure["value"] is not None
+    ]
+    return _table(f"Held out: {metrics['method']}, {metrics['rows']:,} rows", ["figure", "value", "95% interval"], rows)

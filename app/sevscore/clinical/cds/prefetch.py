@@ -1,0 +1,124 @@
+"""A CDS Hooks `patient-view` service for a model: what it asks to have fetched, and how it reads that."""
+
+from hashlib import sha256
+from typing import Any, Literal, Required
+from urllib.parse import quote
+
+from pydantic import TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+from sevscore.artifact.folder import DEMO_NOTICE
+from sevscore.artifact.sidecar import Sidecar
+from sevscore.clinical.fhir.chart import Records, Subject, Unavailable, refusal
+from sevscore.clinical.fhir.extraction import Extraction, extract
+from sevscore.clinical.fhir.resources import RESOURCE, STRICT, Bundle, Entry, parse
+from sevscore.clinical.fhir.times import Moment
+from sevscore.clinical.fhir.wording import title
+from sevscore.errors import InputError
+from sevscore.scoring.model import Model
+
+PATIENT = "{{context.patientId}}"
+
+
+class Context(TypedDict):
+    patientId: str
+
+
+@with_config(STRICT)
+class HookCall(TypedDict, total=False):
+    hook: Required[Literal["patient-view"]]
+    hookInstance: Required[str]
+    fhirServer: str | None
+    context: Required[Context]
+    prefetch: dict[str, Any] | None
+
+
+HOOK_CALL = TypeAdapter(HookCall)
+
+
+def describe_service(model: Model) -> dict[str, Any]:
+    card = model.sidecar.card
+    words = [
+        card.demo and DEMO_NOTICE,
+        f"Severity score and category: {', '.join(model.sidecar.categories)}.",
+        card.intended_use,
+    ]
+    return {
+        "hook": "patient-view",
+        "id": model.name,
+        "title": title(model),
+        "description": " ".join(text for text in words if text),
+        "prefetch": {"patient": f"Patient/{PATIENT}"}
+        | {_key(query): query for query in _queries(model.sidecar).values()},
+        "usageRequirements": "Every prefetch template must be satisfied: this service never calls the FHIR server.",
+    }
+
+
+def read_hook(model: Model, data: Any, moment: Moment) -> Extraction:
+    """From a decoded request. Raises `Unavailable` for a 412, and `Refused` for a patient who cannot be scored."""
+    call = parse(HOOK_CALL, data, "request")
+    prefetch = call.get("prefetch") or {}
+    keys = {name: _key(query) for name, query in _queries(model.sidecar).items()}
+    if absent := [key for key in dict.fromkeys(["patient", *keys.values()]) if key not in prefetch]:
+        raise Unavailable(
+            f"These prefetch keys are absent: {', '.join(absent)}. Send all that /cds-services now lists."
+        )
+    subject = _subject(call, _fetched(prefetch, "patient", "Patient"))
+    records = {key: _records(prefetch, key) for key in dict.fromkeys(keys.values())}
+    return extract(model, subject, {name: records[key] for name, key in keys.items()}, moment)
+
+
+def _queries(sidecar: Sidecar) -> dict[str, str]:
+    """The search for each feature that needs one."""
+    mappings = {feature.name: feature.fhir for feature in sidecar.features if feature.fhir}
+    conditions = _any_of([token for mapping in mappings.values() for token in mapping.condition])
+    queries = {}
+    for name, mapping in mappings.items():
+        if mapping.condition:
+            queries[name] = f"Condition?patient={PATIENT}&code={conditions}&_count=200"
+        elif mapping.observation:
+            # `code` alone would miss a value that is a component, as systolic pressure is.
+            search = f"{'code' if mapping.panels else 'combo-code'}={_any_of(mapping.observation + mapping.panels)}"
+            queries[name] = f"Observation?patient={PATIENT}&{search}&_sort=-date&_count=20"
+    return queries
+
+
+def _any_of(tokens: list[str]) -> str:
+    escaped = (token.replace("\\", "\\\\").replace(",", "\\,").replace("$", "\\$") for token in dict.fromkeys(tokens))
+    return ",".join(quote(token, safe=":/|") for token in escaped)
+
+
+def _key(query: str) -> str:
+    """It changes with the query, so that a search from an older model's discovery cannot say no for a new code."""
+    return f"{query.partition('?')[0].lower()}s-{sha256(query.encode()).hexdigest()[:8]}"
+
+
+def _fetched(prefetch: dict[str, Any], key: str, kind: str) -> Any:
+    if prefetch[key] is None:
+        return None
+    resource = parse(RESOURCE, prefetch[key], f"prefetch.{key}")
+    if resource["resourceType"] == "OperationOutcome":
+        raise Unavailable(f"The prefetch of {key} failed. Call again once it succeeds.")
+    if resource["resourceType"] != kind:
+        raise InputError(f"prefetch.{key} must be a {kind}, or null for no data.")
+    return resource
+
+
+def _subject(call: HookCall, patient: Any) -> Subject:
+    if not patient:
+        raise Unavailable("prefetch.patient is null. Send the Patient whose chart is open.")
+    wanted = call["context"]["patientId"]
+    if patient.get("id") != wanted:
+        raise refusal("other_patient", "The prefetched Patient is not the one whose chart is open.")
+    entry: Entry = {"resource": patient}
+    if server := call.get("fhirServer"):
+        entry["fullUrl"] = f"{server.rstrip('/')}/Patient/{wanted}"
+    return Subject(entry)
+
+
+def _records(prefetch: dict[str, Any], key: str) -> Records:
+    bundle: Bundle = _fetched(prefetch, key, "Bundle") or Bundle(resourceType="Bundle")
+    records = Records.of(bundle, all_conditions=True)
+    if records.damaged:
+        raise Unavailable(f"prefetch.{key} reports a failed search, or is not its first page. Fetch it again.")
+    return records

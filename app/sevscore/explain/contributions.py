@@ -1,0 +1,55 @@
+"""Why this patient has this score: baseline Shapley values on the exported model."""
+
+from functools import lru_cache
+from math import comb
+
+import numpy as np
+
+from sevscore.arrays import Flags, Floats
+from sevscore.scoring.assessment import rounded
+from sevscore.scoring.model import Model
+
+EXACT_UP_TO = 10
+MIXTURES = 2**EXACT_UP_TO
+CELLS_AT_ONCE = 1_000_000
+
+
+def reference_score(model: Model) -> float:
+    return float(rounded(model.graph.run(model.typical[None])[0])[0])
+
+
+def contributions(model: Model, values: Floats) -> Floats:
+    """Each feature's part in the gap between a patient's score and the typical patient's: (patients, features).
+
+    `values` are those of patients whom the rules accept, as the verdict has them.
+    """
+    own, weights = _mixtures(len(model.typical))
+    parts = np.empty(values.shape)
+    step = max(1, CELLS_AT_ONCE // own.size)
+    for start in range(0, len(values), step):
+        mixed = np.where(own, values[start : start + step, None], model.typical)
+        scores, _ = model.graph.run(mixed.reshape(-1, own.shape[1]))
+        parts[start : start + step] = rounded(scores).reshape(len(mixed), -1) @ weights
+    return parts.round(10) + 0.0  # A feature at its typical value gets 0, not -1e-17 or -0.
+
+
+@lru_cache(maxsize=16)
+def _mixtures(count: int) -> tuple[Flags, Floats]:
+    """Mixtures of the patient (True) with the typical one, and each mixture's weight in each feature's value."""
+    return _all_mixtures(count) if count <= EXACT_UP_TO else _sampled_mixtures(count)
+
+
+def _all_mixtures(count: int) -> tuple[Flags, Floats]:
+    own = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
+    by_company = np.array([1 / (count * comb(count - 1, others)) for others in range(count)])
+    return own, np.where(own, 1, -1) * by_company[own.sum(axis=1, keepdims=True) - own]
+
+
+def _sampled_mixtures(count: int) -> tuple[Flags, Floats]:
+    """Fixed random orders of the features, each also reversed: exact unless three or more features interact."""
+    random = np.random.RandomState(0)  # Unlike `default_rng`, its stream is the same in every NumPy.
+    places = np.array([random.permutation(count) for _ in range(max(4, MIXTURES // (2 * count)))])
+    places = np.concatenate([places, count - 1 - places])[:, None]
+    entered = np.arange(count + 1)[:, None]
+    weights = (places == entered - 1).astype(float) - (places == entered)
+    return (places < entered).reshape(-1, count), weights.reshape(-1, count) / len(places)

@@ -1,0 +1,1 @@
+"""From named features to an answer: inputs, rules, ONNX Runtime and assessment."""

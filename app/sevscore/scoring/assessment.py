@@ -1,0 +1,146 @@
+"""From a score to the category, the distances and the percentile."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Literal, get_type_hints
+
+import numpy as np
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from sevscore.arrays import Floats, Integers
+from sevscore.artifact.sidecar import QUANTILES, Sidecar
+from sevscore.errors import Finding
+
+PRECISION = np.array(1e6)
+
+
+class NearestThreshold(TypedDict):
+    value: Annotated[float, Field(description="The threshold's score.")]
+    neighbour: Annotated[str, Field(description="The category on its other side.")]
+    direction: Annotated[Literal["worse", "better"], Field(description="What that category is, against the patient's.")]
+
+
+class ModelId(TypedDict):
+    name: Annotated[str, Field(description="The name of the model's folder.")]
+    version: Annotated[str, Field(description="A hash of the model's content.")]
+
+
+class Answer(TypedDict):
+    """One patient's result. Tables, tensors, FHIR and the audit export all take their fields from here."""
+
+    score: Annotated[float, Field(description="Higher is worse. In training, its mean is 0 and its SD is 1.")]
+    category: Annotated[str, Field(description="A score exactly on a threshold belongs to the worse category.")]
+    distance_to_threshold: Annotated[float, Field(description="To the nearest threshold; never negative.")]
+    nearest_threshold: Annotated[NearestThreshold, Field(description="Which threshold that is.")]
+    distance_to_worse: Annotated[float | None, Field(description="To the next worse category; null in the worst.")]
+    percentile_in_category: Annotated[
+        float, Field(description="The percent of the category's training patients who had a lower score.")
+    ]
+    probabilities: Annotated[
+        dict[str, float], Field(description="The chance of each outcome. The category need not be the likeliest.")
+    ]
+    warnings: Annotated[list[Finding], Field(description="What should be known of the values, or of the model.")]
+
+
+SCALARS: dict[str, type] = {
+    name: str if kind is str else float
+    for name, kind in get_type_hints(Answer).items()
+    if kind in (str, float, float | None)
+}
+"""The fields of an answer that fit one cell of a table, with their types. `Assessments` has a column for each."""
+
+
+@dataclass(slots=True)
+class Assessments:
+    """Many patients' results, as columns."""
+
+    score: Floats
+    category: Integers
+    distance_to_threshold: Floats
+    side: Integers
+    """Twice the index of the nearest threshold, plus 1 on its worse side."""
+    distance_to_worse: Floats
+    """NaN in the worst category."""
+    percentile_in_category: Floats
+    probabilities: Floats
+
+
+def rounded(scores: Floats) -> Floats:
+    """To six decimals, so that the last bits, which vary with the batch's size, do not decide a category."""
+    result: Floats = np.rint(scores * PRECISION) / PRECISION
+    return result
+
+
+def categorise(scores: Floats, thresholds: Floats) -> Integers:
+    """A score exactly on a threshold belongs to the worse category."""
+    return thresholds.searchsorted(rounded(scores), "right")
+
+
+def score_quantiles(scores: Floats, thresholds: Floats) -> list[list[float]]:
+    """The sidecar's `score_quantiles`, from the training scores. A category that no patient is given has its edge."""
+    given, middles = categorise(scores, thresholds), (np.arange(QUANTILES) + 0.5) / QUANTILES
+    groups = [rounded(scores[given == category]) for category in range(len(thresholds) + 1)]
+    return [
+        np.quantile(group if len(group) else edge, middles, method="inverted_cdf").tolist()
+        for group, edge in zip(groups, [thresholds[0] - 1 / PRECISION, *thresholds], strict=True)
+    ]
+
+
+class Scale:
+    """A model's thresholds and training quantiles, laid out for look-up."""
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self._categories = sidecar.categories
+        thresholds = np.array(sidecar.thresholds)
+        # The thresholds and the points halfway between them cut the scale into each threshold's two sides.
+        self._cuts = np.sort([*thresholds, *(thresholds[1:] + thresholds[:-1]) / 2])
+        self._category = (np.arange(2 * len(thresholds)) + 1) // 2
+        # In millionths, where subtraction is exact.
+        millionths = (thresholds * PRECISION).round(3)
+        self._nearest_and_worse = np.array([millionths.repeat(2), np.append(millionths, np.nan)[self._category]])
+        self._quantiles = np.ravel(sidecar.score_quantiles)
+        self._percentile = np.arange(len(self._quantiles) + 1) * 100 / QUANTILES
+        self._percentile_below = self._category * 100.0
+        self._nearest: list[NearestThreshold] = []
+        for value, (better, worse) in zip(sidecar.thresholds, pairwise(sidecar.categories), strict=True):
+            self._nearest.append({"value": value, "neighbour": worse, "direction": "worse"})
+            self._nearest.append({"value": value, "neighbour": better, "direction": "better"})
+
+    def assess(self, scores: Floats, probabilities: Floats) -> Assessments:
+        scores = (millionths := np.rint(scores * PRECISION)) / PRECISION
+        side = self._cuts.searchsorted(scores, "right")
+        distances = abs(self._nearest_and_worse.take(side, 1) - millionths) / PRECISION
+        return Assessments(
+            scores,
+            self._category[side],
+            distances[0],
+            side,
+            distances[1],
+            self._percentile[self._quantiles.searchsorted(scores)] - self._percentile_below[side],
+            probabilities,
+        )
+
+    def answers(self, assessed: Assessments) -> Iterator[Answer]:
+        categories, nearest = self._categories, self._nearest
+        for score, category, distance, side, to_worse, percentile, probabilities in zip(
+            assessed.score.tolist(),
+            assessed.category.tolist(),
+            assessed.distance_to_threshold.tolist(),
+            assessed.side.tolist(),
+            assessed.distance_to_worse.tolist(),
+            assessed.percentile_in_category.tolist(),
+            assessed.probabilities.tolist(),
+            strict=True,
+        ):
+            yield {
+                "score": score,
+                "category": categories[category],
+                "distance_to_threshold": distance,
+                "nearest_threshold": nearest[side].copy(),
+                "distance_to_worse": to_worse if to_worse == to_worse else None,
+                "percentile_in_category": percentile,
+                "probabilities": dict(zip(categories, probabilities)),  # noqa: B905 (a keyword doubles zip's cost)
+                "warnings": [],
+            }

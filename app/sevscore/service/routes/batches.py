@@ -1,0 +1,58 @@
+"""JSON bodies of /score/batch. They are scored a piece at a time, so that other requests get their turn."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+from fastapi import Response
+
+from sevscore.errors import Refused
+from sevscore.scoring.assessment import Answer
+from sevscore.service import documents
+from sevscore.service.context import Context
+from sevscore.service.messages import read_batch, read_patients
+from sevscore.service.responses import ApiError, json_response, problem_details
+from sevscore.serving.dispatcher import Patient, score_patients
+from sevscore.serving.registry import ServedModel
+
+# This many values take two or three milliseconds.
+VALUES_A_TURN = 8000
+# The answer may be this many times the body's limit. A refusal can be a thousand times longer than its patient.
+ANSWER_PER_BYTE = 16
+
+
+async def score_json(context: Context, model: ServedModel) -> Response:
+    try:
+        document, repeating = await documents.parse(await context.body())
+    except ApiError as error:
+        if error.code != "invalid_json":
+            raise
+        raise ApiError(400, error.code, f"{error.detail} For a table, send Content-Type: text/csv.") from None
+    given = read_batch(document)
+    context.check_batch_size(model, len(given))
+    step = max(1, VALUES_A_TURN // len(model.typical))
+    parts, texts, size = [], [], 0
+    for start in range(0, len(given), step):
+        if start:
+            await asyncio.sleep(0)
+        patients = read_patients(context.origin, given[start : start + step], may_repeat=bool(repeating))
+        results = score_patients(model, patients)
+        parts.append((results, patients))
+        texts.append(orjson.dumps(_entries(patients, model.answers(results))))
+        size += len(texts[-1])
+        if size > ANSWER_PER_BYTE * context.service.settings.max_body:
+            detail = "The answer would be too long, as when most patients are refused. Send a few, to see why."
+            raise ApiError(413, "batch_too_large", detail)
+    await context.service.dispatcher.release(model, parts)
+    # Without their brackets, the pieces make one list.
+    return json_response({"model": model.id, "results": [orjson.Fragment(text[1:-1]) for text in texts]})
+
+
+def _entries(patients: list[Patient], answers: Iterable[Answer | Refused]) -> list[dict[str, Any]]:
+    return [
+        {"id": patient.id, "error": problem_details(ApiError.of("patient_refused", answer.errors))}
+        if isinstance(answer, Refused)
+        else {"id": patient.id, **answer}
+        for patient, answer in zip(patients, answers, strict=True)
+    ]

@@ -1,0 +1,145 @@
+"""Table bodies of /score/batch."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, get_args
+
+import orjson
+from fastapi import Response
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
+from typing_extensions import TypedDict
+
+from sevscore.artifact.sidecar import fold
+from sevscore.errors import InputError
+from sevscore.scoring.assessment import ModelId
+from sevscore.scoring.model import Model, Results
+from sevscore.service.context import Context
+from sevscore.service.documents import shape_errors
+from sevscore.service.jobs import Checkpoint, run_job
+from sevscore.service.responses import JSON, ApiError, json_response
+from sevscore.service.settings import Settings
+from sevscore.serving.dispatcher import Origin, Patient, matrix_patients
+from sevscore.serving.registry import ServedModel
+from sevscore.tables.options import Decimal, Order, Reading
+
+if TYPE_CHECKING:
+    from sevscore.tables.scoring import Scored
+
+CSV = "text/csv"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+# Windows calls a CSV file `vnd.ms-excel`.
+TABLE_TYPES = {CSV, XLSX, "text/tab-separated-values", "application/vnd.ms-excel", "application/gzip"}
+# The reader tells these apart itself, and clients name one of them by default, whatever the file holds.
+RECOGNISED = {"utf-8", "utf8", "utf-16", "us-ascii", "iso-8859-1", "windows-1252"}
+AS_WORKBOOK = {"Content-Disposition": 'attachment; filename="scored.xlsx"'}
+UNPACKED_PER_BYTE = 16
+ROWS_A_TURN = 1000
+
+
+class TableOptions(BaseModel, extra="forbid"):
+    sort: Order | None = Field(
+        None,
+        description="For a table: `true` or `score` puts the refused first, then the highest score. `closeness` puts"
+        " the refused first, then those closest to a worse category.",
+    )
+    absent: str | None = Field(None, description="For a table: the features it has no column for, separated by commas.")
+    decimal: Decimal | None = Field(None, description="For a table: the decimal mark, if it is ambiguous.")
+    encoding: str | None = Field(None, description="For a table: its encoding, unless UTF-8, UTF-16 or Windows-1252.")
+    separator: str | None = Field(None, description="For a table: what separates its cells, one character or `tab`.")
+    names: str | None = Field(None, description="For a table with no header: the columns' names, separated by commas.")
+    sheet: str | None = Field(None, description="For a workbook: the sheet, by name or by number from 1.")
+
+    @field_validator("sort", mode="before", json_schema_input_type=bool | Order)
+    @classmethod
+    def _true_is_by_score(cls, given: str) -> str | None:
+        if given in get_args(Order):
+            return given
+        return "score" if TypeAdapter(bool).validate_python(given) else None
+
+
+class ScoredTable(TypedDict):
+    """The first column, `row`, is the row's number in the file that was sent."""
+
+    model: ModelId
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+def is_table(context: Context) -> bool:
+    return _parameters(context.header("content-type"))[0] in TABLE_TYPES
+
+
+def read_options(context: Context) -> TableOptions:
+    charset = _parameters(context.header("content-type"))[1].get("charset", "utf-8")
+    try:
+        return TableOptions.model_validate(({} if charset in RECOGNISED else {"encoding": charset}) | context.query)
+    except ValidationError as error:
+        expected = (
+            "sort (true, false or closeness), absent, decimal (point or comma), separator, encoding, names or sheet"
+        )
+        errors = shape_errors(error, f"only {expected}")
+        raise ApiError.of("invalid_query", errors) from None
+
+
+async def score_table(context: Context, model: ServedModel) -> Response:
+    options, wanted, body = read_options(context), _wanted(context.header("accept")), await context.body()
+    job = partial(_score, model, body, options, wanted, context.service.settings)
+    parts, response = await run_job(context, job, len(body))
+    scored = [(Results(part.assessed, part.verdict), _patients(model, context.origin, part)) for part in parts]
+    await context.service.dispatcher.release(model, scored)
+    response.headers["X-Model-Version"] = model.version
+    return response
+
+
+def _score(
+    model: Model, body: bytes, options: TableOptions, wanted: str, settings: Settings, checkpoint: Checkpoint
+) -> tuple[list["Scored"], Response]:
+    # Polars takes 250 ms to import.
+    from sevscore.tables.body import NoColumn, TooLarge, as_bytes, as_frame, score_body
+
+    reading = Reading(**options.model_dump(exclude={"sort"}))
+    try:
+        most_rows, most_bytes = settings.most_patients(len(model.typical)), UNPACKED_PER_BYTE * settings.max_body
+        parts = score_body(model, body, reading, most_rows=most_rows, most_bytes=most_bytes, checkpoint=checkpoint)
+        frame = as_frame(parts, sort=options.sort, numbered=wanted == JSON)
+        if wanted == XLSX:
+            return parts, Response(as_bytes(frame, "xlsx", checkpoint), headers=AS_WORKBOOK, media_type=XLSX)
+        if wanted == CSV:
+            return parts, Response(as_bytes(frame, "csv", checkpoint), media_type=CSV)
+    except TooLarge as error:
+        raise ApiError(413, "batch_too_large", str(error)) from None
+    except NoColumn as error:
+        raise ApiError(422, "invalid_table", _in_query_words(str(error)), error.errors) from None
+    except InputError as error:
+        raise ApiError(422, "invalid_table", _in_query_words(str(error))) from None
+    # The rows become Python objects a slice at a time. Without their brackets, the slices make one list.
+    rows = [orjson.Fragment(orjson.dumps(some.rows())[1:-1]) for some in frame.iter_slices(ROWS_A_TURN)]
+    return parts, json_response({"model": model.id, "columns": frame.columns, "rows": rows})
+
+
+def _patients(model: Model, origin: Origin, part: "Scored") -> Iterator[Patient]:
+    """A patient is known by the column `id`, or else by all the cells that are no features."""
+    if column := next((name for name in part.passed.columns if fold(name) == "id"), None):
+        ids = part.passed[column].to_list()
+    else:
+        others = part.passed.to_dicts() or [{}] * len(part.values)
+        ids = [orjson.dumps({"row": int(row), **cells}).decode() for row, cells in zip(part.rows, others, strict=True)]
+    yield from matrix_patients(model, origin, ids, part.values)
+
+
+def _in_query_words(message: str) -> str:
+    """`--decimal comma` becomes `?decimal=comma`."""
+    options = "|".join(TableOptions.model_fields)
+    return re.sub(rf"--({options})\b ?", r"?\1=", message)
+
+
+def _wanted(accept: str) -> str:
+    # A weight is 1, or 0 and decimals, so the texts sort as the numbers do.
+    weights = {kind: given.get("q", "1") for kind, given in map(_parameters, accept.split(","))}
+    return max((CSV, XLSX, JSON), key=lambda kind: weights.get(kind, "0"))
+
+
+def _parameters(media_type: str) -> tuple[str, dict[str, str]]:
+    kind, *parameters = re.sub(r'[\s"]', "", media_type.lower()).split(";")
+    return kind, dict(parameter.partition("=")[::2] for parameter in parameters)

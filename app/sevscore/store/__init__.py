@@ -1,0 +1,1 @@
+"""The audit file, and its export."""

@@ -1,0 +1,1 @@
+"""Sorting a scored table, and writing it in any format."""
