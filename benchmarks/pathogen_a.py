@@ -11,7 +11,7 @@ from lightgbm import LGBMClassifier
 
 from sevscore import Scorer
 from sevscore_training.pipeline import train
-from sevscore_training.simulate import nearness, order_inside, pile_up, simulate
+from sevscore_training.studies.simulate import nearness, order_inside, pile_up, simulate
 
 RUNS = [("linear", 100_000), ("additive", 100_000), ("auto", 5000), ("auto", 20_000), ("auto", 100_000)]
 

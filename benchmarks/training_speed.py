@@ -20,9 +20,9 @@ from threadpoolctl import threadpool_limits
 
 from sevscore.tables.write.formats import write_table
 from sevscore_training.config import Config
-from sevscore_training.folds import Folds
 from sevscore_training.intake import read_cohort
 from sevscore_training.model.fitting import fit
+from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
 
 SEVSCORE = [sys.executable, "-m", "sevscore"]

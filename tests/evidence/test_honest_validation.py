@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sevscore_training.simulate import CATEGORIES, NAMES, simulate
+from sevscore_training.studies.simulate import CATEGORIES, NAMES, simulate
 
 
 def table(rows, seed=0):

@@ -9,8 +9,8 @@ import torch
 from scipy.special import expit
 from torch import nn
 
-from sevscore_training.simulate import simulate
 from sevscore_training.studies import baselines, stack
+from sevscore_training.studies.simulate import simulate
 
 
 def cells(text):

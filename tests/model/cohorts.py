@@ -8,12 +8,12 @@ from threadpoolctl import threadpool_limits
 from sevscore.artifact.sidecar import Feature, Outcome
 from sevscore.scoring.assessment import categorise
 from sevscore.scoring.runtime import Graph
+from sevscore_training.calibration.thresholds import Rule, parse_rule, settle
 from sevscore_training.cohort import Cohort
-from sevscore_training.export import export, verify
-from sevscore_training.folds import Folds
+from sevscore_training.export.onnx_file import export, verify
 from sevscore_training.model.fitting import Model, fit
+from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
-from sevscore_training.thresholds import Rule, parse_rule, settle
 
 
 def cohort_of(columns, outcomes, *, levels={}, flags=(), monotone={}, patients=None):  # noqa: B006

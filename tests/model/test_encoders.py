@@ -17,7 +17,7 @@ from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.model import inputs
 from sevscore_training.model.layers import chain, run
 from sevscore_training.model.selection import CANDIDATES, simplest_shares
-from sevscore_training.simulate import nearness, order_inside, pile_up, simulate
+from sevscore_training.studies.simulate import nearness, order_inside, pile_up, simulate
 
 ENCODERS = ["linear", "additive", "network", "auto"]
 ODDITIES = {

@@ -15,11 +15,11 @@ from sevscore import Scorer
 from sevscore.errors import InputError, ModelError
 from sevscore.scoring.runtime import Graph
 from sevscore_training import pipeline
-from sevscore_training import publish as publishing
-from sevscore_training.export import export, verify
+from sevscore_training.export import publish as publishing
+from sevscore_training.export.onnx_file import export, verify
+from sevscore_training.export.publish import publish
 from sevscore_training.model.head import Head
 from sevscore_training.model.layers import chain, rescale, run
-from sevscore_training.publish import publish
 
 OLD, NEW = {"model.json": b"old", "model.onnx": b"old"}, {"model.json": b"new", "model.onnx": b"new"}
 HEAD = Head(np.array([0.0, 1]), np.array([[-1.0], [1]]))

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from sevscore.errors import InputError
 from sevscore.scoring.assessment import categorise, rounded, score_quantiles
+from sevscore_training.calibration.thresholds import Rule, crossings, parse_rule, place, settle
 from sevscore_training.model.head import Calibration, Head, calibrate
-from sevscore_training.thresholds import Rule, crossings, parse_rule, place, settle
 
 NAMES = ["home", "hospital", "died"]
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 from statsmodels.api import Logit, add_constant
 
 from sevscore_training.model.stereotype import Stereotype
-from sevscore_training.simulate import simulate
+from sevscore_training.studies.simulate import simulate
 
 EQUAL_SLOPES = 1e-6
 

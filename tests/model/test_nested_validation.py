@@ -7,11 +7,11 @@ import pytest
 from cohorts import cohort_of, ward
 
 from sevscore import Scorer
-from sevscore_training.folds import Folds
+from sevscore_training.calibration.thresholds import Rule, place
 from sevscore_training.model.fitting import fit
+from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
 from sevscore_training.pipeline import train
-from sevscore_training.thresholds import Rule, place
 
 
 def test_folds_are_stratified_and_keep_a_patient_whole():

@@ -9,7 +9,7 @@ import pytest
 from sevscore import Scorer
 from sevscore.artifact.folder import demo_folder
 from sevscore_training.pipeline import train
-from sevscore_training.simulate import CATEGORIES, NAMES, outcomes_of, pile_up, simulate
+from sevscore_training.studies.simulate import CATEGORIES, NAMES, outcomes_of, pile_up, simulate
 
 
 def test_simulate_writes_the_published_shares_and_repeats_from_a_seed(cli, tmp_path):

@@ -10,18 +10,18 @@ from sevscore.arrays import Floats, Integers
 from sevscore.artifact.folder import DEMO_NOTICE
 from sevscore.artifact.sidecar import Card, Sidecar
 from sevscore.errors import InputError
+from sevscore_training.calibration.thresholds import parse_rule, settle
+from sevscore_training.calibration.validation import held_out
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
 from sevscore_training.evidence import overlap
-from sevscore_training.export import export, verify
-from sevscore_training.folds import Folds
+from sevscore_training.export.onnx_file import export, verify
+from sevscore_training.export.publish import check_destination
 from sevscore_training.model.fitting import fit
+from sevscore_training.model.folds import Folds
 from sevscore_training.model.head import Calibration
 from sevscore_training.model.members import Members
-from sevscore_training.publish import check_destination
 from sevscore_training.release import describe, release, validate
-from sevscore_training.thresholds import parse_rule, settle
-from sevscore_training.validation import held_out
 
 ENOUGH_HELD_OUT = {"linear": 100_000, "additive": 50_000, "network": 9000, "auto": 9000}
 """Rows: the slower the encoder, the sooner a large cohort is judged on some of its folds only."""

@@ -10,15 +10,15 @@ from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import Sidecar
 from sevscore.errors import InputError
 from sevscore.scorer import Scorer
+from sevscore_training.calibration.thresholds import parse_rule, settle
+from sevscore_training.calibration.validation import held_out
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence import overlap, population
-from sevscore_training.export import replace_head, verify_head
-from sevscore_training.folds import FOLDS, Folds
+from sevscore_training.export.onnx_file import replace_head, verify_head
+from sevscore_training.export.publish import check_destination
+from sevscore_training.model.folds import FOLDS, Folds
 from sevscore_training.model.head import Calibration, calibrate
-from sevscore_training.publish import check_destination
 from sevscore_training.release import describe, release, stored_head, validate
-from sevscore_training.thresholds import parse_rule, settle
-from sevscore_training.validation import held_out
 
 MOST_REFUSED = 0.2
 """Of the rows. More point to a fault, such as another unit, that picks which patients are left."""

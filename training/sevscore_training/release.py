@@ -16,10 +16,10 @@ from sevscore.errors import InputError, ModelError
 from sevscore.scorer import Scorer
 from sevscore.scoring.assessment import categorise, score_quantiles
 from sevscore_training import evidence, report
+from sevscore_training.calibration.thresholds import Rule, shares
 from sevscore_training.cohort import Cohort, HeldOut
+from sevscore_training.export.publish import publish
 from sevscore_training.model.head import Calibration, Head
-from sevscore_training.publish import publish
-from sevscore_training.thresholds import Rule, shares
 
 SOFTWARE = ("sevscore", "numpy", "scipy", "torch", "lightgbm", "onnx", "onnxruntime")
 CANDIDATE_CHECKS = 200

@@ -8,12 +8,12 @@ import numpy as np
 from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import QUANTILES, Sidecar
 from sevscore.scorer import Scorer
+from sevscore_training.calibration.thresholds import parse_rule, settle
 from sevscore_training.evidence.concerns import concerns
 from sevscore_training.evidence.performance import Data
+from sevscore_training.export.publish import check_destination
 from sevscore_training.model.head import Calibration
-from sevscore_training.publish import check_destination
 from sevscore_training.release import describe_thresholds, release, stored_head
-from sevscore_training.thresholds import parse_rule, settle
 
 STAND_INS = 50_000
 GOLDEN_RATIO = (1 + 5**0.5) / 2

@@ -51,8 +51,8 @@ def recalibrate(
     """
     need_training_extra()
     from sevscore import Scorer
+    from sevscore_training.export.publish import check_destination
     from sevscore_training.intake import read_cohort_for
-    from sevscore_training.publish import check_destination
 
     if seed < 0:
         raise InputError("--seed must be 0 or more.")

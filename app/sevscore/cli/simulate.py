@@ -26,7 +26,7 @@ def simulate(*, rows: int = 100_000, seed: int = 0, out: Path | None = None) -> 
     import polars as pl
 
     from sevscore.tables.write.formats import write_table
-    from sevscore_training.simulate import CATEGORIES, FLAGS, NAMES, OUTCOME, draw, outcomes_of
+    from sevscore_training.studies.simulate import CATEGORIES, FLAGS, NAMES, OUTCOME, draw, outcomes_of
 
     labels = pl.Series(OUTCOME, CATEGORIES)
     frames = (

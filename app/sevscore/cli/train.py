@@ -74,11 +74,11 @@ def train(
     """
     need_training_extra()
     from sevscore.tables.write.formats import whole_file
+    from sevscore_training.calibration.thresholds import parse_rule
     from sevscore_training.config import Config
+    from sevscore_training.export.publish import check_destination
     from sevscore_training.intake import summary, survey
     from sevscore_training.intake.draft import draft_config
-    from sevscore_training.publish import check_destination
-    from sevscore_training.thresholds import parse_rule
 
     lists = {"order": order, "ignore": ignore, "only": features, "exclude": exclude, "missing": missing}
     settings = Config.load(

@@ -13,8 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from sevscore.arrays import Flags, Floats, Integers
-
-Z = 1.959964
+from sevscore_training.normal import Z
 
 
 class Interval(TypedDict):

@@ -11,9 +11,10 @@ from scipy.special import entr
 
 from sevscore.arrays import Floats
 from sevscore.artifact.sidecar import Sidecar
-from sevscore_training.evidence.intervals import Z, number
+from sevscore_training.evidence.intervals import number
 from sevscore_training.evidence.metrics import risks
 from sevscore_training.evidence.performance import Data
+from sevscore_training.normal import Z
 
 SHRINKAGE = 0.9
 OPTIMISM = 0.05

@@ -8,8 +8,8 @@ import numpy as np
 from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import Formula
 from sevscore_training.config import Encoder
-from sevscore_training.folds import Without
 from sevscore_training.model.additive import Additive
+from sevscore_training.model.folds import Without
 from sevscore_training.model.formula import formula
 from sevscore_training.model.head import Calibration, Head, calibrate
 from sevscore_training.model.inputs import category_counts

@@ -8,10 +8,10 @@ import numpy as np
 from sevscore.arrays import Floats
 from sevscore.artifact.sidecar import Feature, Formula, Term
 from sevscore_training.cohort import Cohort
-from sevscore_training.evidence.intervals import Z
 from sevscore_training.model.additive import Additive
 from sevscore_training.model.inputs import Inputs
 from sevscore_training.model.layers import run
+from sevscore_training.normal import Z
 
 
 class Contrast(NamedTuple):

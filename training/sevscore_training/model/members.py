@@ -12,8 +12,8 @@ import numpy as np
 
 from sevscore.arrays import Floats, Integers
 from sevscore_training.cohort import Cohort
-from sevscore_training.folds import Folds, Without
 from sevscore_training.model.additive import Additive, fit_additive, fit_linear
+from sevscore_training.model.folds import Folds, Without
 from sevscore_training.model.inputs import Inputs, Sample
 from sevscore_training.model.layers import Layer, chain, run
 from sevscore_training.model.network import fit_blurred, fit_network

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, nnls
 
 from sevscore.arrays import Flags, Floats, Integers
-from sevscore_training.folds import Without
+from sevscore_training.model.folds import Without
 from sevscore_training.model.members import Members
 from sevscore_training.model.trees import STAGES
 

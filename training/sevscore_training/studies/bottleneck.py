@@ -11,12 +11,12 @@ from sevscore import Scorer
 from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import Sidecar
 from sevscore.scoring.assessment import categorise
-from sevscore_training import pipeline, simulate
+from sevscore_training import pipeline
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
 from sevscore_training.report.canvas import house_style
 from sevscore_training.report.formats import figure, table
-from sevscore_training.studies import Findings, baselines, bottleneck_figures
+from sevscore_training.studies import Findings, baselines, bottleneck_figures, simulate
 
 PUBLISHED_WEIGHTS = dict(zip(simulate.NAMES, [-0.223, -0.142, 0.431, 0.481, 1.189, 1.441, 0.864, 1.109], strict=True))
 PUBLISHED_THRESHOLDS = {"home / hospital": -1.755, "hospital / died": 0.292}

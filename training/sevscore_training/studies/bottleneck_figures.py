@@ -7,8 +7,8 @@ from matplotlib.patches import Patch
 from sevscore import Scorer
 from sevscore.arrays import Floats, Integers
 from sevscore_training.report.canvas import BLUE, GREY, INK, ORANGE, shades, svg
-from sevscore_training.simulate import CATEGORIES, NAMES, RANGES, outcomes_of
 from sevscore_training.studies.baselines import Model
+from sevscore_training.studies.simulate import CATEGORIES, NAMES, RANGES, outcomes_of
 
 MAP_PRESSURE = 40
 MAP_POINTS = 150

@@ -6,10 +6,10 @@ import numpy as np
 
 from sevscore.arrays import Floats, Integers
 from sevscore.scoring.assessment import categorise, rounded
+from sevscore_training.calibration.thresholds import Rule, place
 from sevscore_training.cohort import HeldOut
-from sevscore_training.folds import Folds
+from sevscore_training.model.folds import Folds
 from sevscore_training.model.head import Calibration
-from sevscore_training.thresholds import Rule, place
 
 Refit = Callable[[int, Integers], tuple[Calibration, Floats]]
 """From a fold and its rows to the head of a model that never saw them, and that model's scores for them."""

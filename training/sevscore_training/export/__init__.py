@@ -1,0 +1,1 @@
+"""Writing a model out: its ONNX file, and its folder."""
