@@ -2,6 +2,8 @@ ARG BASE=python:3.11-slim-bookworm
 
 # hadolint ignore=DL3006
 FROM ${BASE} AS build
+# These tell pip where else to look, such as for torch's CPU build.
+ARG PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
@@ -11,6 +13,7 @@ RUN python3 -m venv /opt/sevscore \
     && /opt/sevscore/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM build AS build-train
+ARG PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX
 RUN /opt/sevscore/bin/pip install --no-cache-dir --constraint constraints.txt ".[train]"
 
 # hadolint ignore=DL3006
@@ -32,6 +35,5 @@ COPY --from=build /opt/sevscore /opt/sevscore
 USER 10001:10001
 ENV SEVSCORE_HOST=0.0.0.0
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=3s --start-period=10s \
-    CMD ["python3", "-c", "import http.client as h, sys; c = h.HTTPConnection('127.0.0.1', 8000, timeout=2); c.request('GET', '/health/ready'); sys.exit(c.getresponse().status != 200)"]
+HEALTHCHECK --interval=10s --timeout=5s --start-period=10s CMD ["python3", "-m", "sevscore.cli.health"]
 CMD ["serve"]
