@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def model_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def scorer(model_folder):
     return Scorer.load(model_folder)
+
+
+@pytest.fixture(autouse=True)
+def _own_log_handlers(monkeypatch):
+    """A service that is started in this process adds a handler, whose stream closes with its test."""
+    for logger in logging.getLogger(), logging.getLogger("sevscore"):
+        monkeypatch.setattr(logger, "handlers", [*logger.handlers])
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+from fastapi.testclient import TestClient
 
 from pages import CHECKOUT, blocks
 from server import serve
@@ -52,3 +53,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_mounted_app_of_the_operations_page_serves(monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
+    names = {}
+    exec(blocks("docs/operations.md", "python")[0], names)
+    assert TestClient(names["hospital"]).get("/severity/models").json()["default"] == "pathogen-a"

@@ -4,7 +4,7 @@ import subprocess
 
 import httpx
 import pytest
-from traffic import codes, patient
+from traffic import codes, metric, patient
 
 from handmade import write_model
 from server import serve, wait_for
@@ -82,10 +82,10 @@ def test_tls_with_client_certificates(model_folder, tmp_path):
         ("ward --host 0.0.0.0 --api-keys key", "Address already in use"),
         ("ward --api-keys-file blank", "hold no key"),
         ("ward --api-keys-file absent", "Cannot read absent"),
-        ("ward --api-keys name:", "key 1 is malformed"),
+        ("ward --api-keys name:", "Line 1 of --api-keys is malformed"),
         ("ward --tls-cert blank", "Cannot load the TLS files"),
         ("ward --tls-key blank", "need --tls-cert"),
-        ("ward --workers 0", "--workers must be at least 1"),
+        ("ward --workers 0", "greater than 0"),
     ],
 )
 def test_a_bad_start_is_refused_with_its_cause(cli, tmp_path, monkeypatch, arguments, cause):
@@ -99,3 +99,25 @@ def test_a_bad_start_is_refused_with_its_cause(cli, tmp_path, monkeypatch, argum
         status, _, message = cli("serve", *arguments.split(), "--port", taken.getsockname()[1])
     assert status == 2
     assert cause in message
+
+
+def test_a_removed_key_is_revoked_whatever_is_left_in_the_file(model_folder, tmp_path):
+    file = tmp_path / "keys"
+    file.write_text("a:one\nb:two\nc:three\nd:fo#ur\n")
+    with serve(model_folder, "--api-keys-file", file, "--api-keys", "monitor") as server:
+        server.client.headers.update(bearer("monitor"))
+
+        def working():
+            keys = ["one", "two", "three", "fo#ur", "Tuesday"]
+            return [key for key in keys if server.get("/models", headers=bearer(key)).is_success]
+
+        file.write_bytes(b"a: withdrawn by phone, Tuesday\nb:two # for now\n# c:three\n\xff\nd:fo#ur\n")
+        wait_for(lambda: working() == ["two", "fo#ur"])
+        assert metric(server, "key_lines_skipped") == 2
+        assert "Line 1 of" in server.log
+        assert "withdrawn" not in server.log
+        file.unlink()
+        wait_for(lambda: working() == [])
+        file.write_text("a:one\n")
+        wait_for(lambda: working() == ["one"])
+        assert metric(server, "key_lines_skipped") == 0

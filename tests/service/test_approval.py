@@ -102,4 +102,4 @@ def test_a_new_approval_is_shown_and_a_removed_one_ends_the_service_of_the_model
     assert "Safety officer" in summarise(registry.get(None).notices)
     (tmp_path / "approval.json").unlink()
     registry.refresh()
-    assert not registry.ready
+    assert not registry.models

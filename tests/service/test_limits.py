@@ -48,7 +48,7 @@ def test_a_small_body_cannot_ask_for_a_large_matrix(tmp_path):
     with serve(write_model(tmp_path / "wide", features=features, weights=[0.01] * 200)) as server:
         tensor = {"name": "x0", "datatype": "FP64", "shape": [20_000], "data": [1] * 20_000}
         assert "over 10485 patients" in server.post("/v2/models/wide/infer", json={"inputs": [tensor]}).json()["error"]
-        assert "over 50,000 keys" in server.post("/score", json=dict.fromkeys(range(99_999))).json()["detail"]
+        assert len(server.post("/score", json={"features": dict.fromkeys(range(99_999))}).json()["errors"]) <= 210
 
 
 @pytest.mark.parametrize(("waiting", "size"), [(8, len(BODY)), (4, MEGABYTE)])

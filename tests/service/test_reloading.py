@@ -6,7 +6,6 @@ from traffic import load, metric, patient, statuses
 from handmade import WEIGHTS, write_model
 from server import serve, wait_for
 from sevscore import Scorer
-from sevscore.service.responses import Failure
 from sevscore.serving import registry as models
 
 
@@ -81,6 +80,5 @@ def test_a_removed_model_is_withdrawn_after_a_while_and_no_other_takes_its_place
     assert registry.get(None).name == "ward"
     monkeypatch.setattr(models, "SECONDS_BEFORE_WITHDRAWAL", 0)
     registry.refresh()
-    assert not registry.ready
-    with pytest.raises(Failure, match="no_model"):
+    with pytest.raises(models.NotServed, match="ward, is gone"):
         registry.get(None)

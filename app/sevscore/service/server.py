@@ -8,6 +8,7 @@ import socket
 import ssl
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
@@ -37,9 +38,10 @@ def run(settings: Settings) -> None:
     secure = bool(settings.tls_cert or settings.tls_key or settings.tls_client_ca)
     if secure:
         _tls_context(settings)
-    with _listen(settings) as listener, TemporaryDirectory(prefix="sevscore-") as shared:
+    with TemporaryDirectory(prefix="sevscore-") as shared, ExitStack() as stack:
         service = Service(settings, Path(shared))
         service.registry.check()
+        listener = stack.enter_context(_listen(settings))
         config = partial(_config, settings, secure)
         _announce(listener, service, secure)
         if settings.workers == 1:
