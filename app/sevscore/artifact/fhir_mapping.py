@@ -34,9 +34,13 @@ class Conversion(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """The steps from a FHIR unit to the feature's own, in the order of these fields."""
 
     subtract: float = 0
+    """This is first subtracted from the value."""
     multiply: Positive = 1
+    """The result is multiplied by this."""
     divide: Positive = 1
+    """The result is divided by this."""
     add: float = 0
+    """This is added last."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,11 +65,15 @@ class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     values: dict[str, StrictBool | float | str] = {}
     """A coded answer, or a gender, to the feature's value."""
     look_back_hours: Annotated[Positive, Field(le=1e6)] | None = None
+    """How old an Observation may be, in hours."""
     look_back_days: Annotated[Positive, Field(le=1e5)] | None = None
+    """How old an Observation may be, in days."""
     condition: list[Token] = []
+    """Codes of the Conditions that mean yes."""
     when: Literal["current", "ever"] | None = None
     """Whether only an active Condition counts, or a resolved one too."""
     patient: Literal["age", "sex"] | None = None
+    """What is taken from the Patient."""
 
     @model_validator(mode="after")
     def _has_one_whole_source(self) -> Self:

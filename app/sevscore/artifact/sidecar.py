@@ -29,16 +29,22 @@ class Distribution(Record, frozen=True):
     """Training shares, against which drift is measured. A value on an edge belongs to the bin above it."""
 
     edges: list[float]
+    """The values at which one bin ends and the next begins."""
     shares: list[float]
     """Of the values present; one more than there are edges."""
 
 
 class Feature(Record, frozen=True):
     name: str
+    """The name under which its value is sent."""
     kind: Kind
+    """A number, true or false, or one of the levels."""
     unit: str | None = None
+    """The unit in which a number must be given."""
     description: str | None = None
+    """What it is, in the author's words."""
     levels: list[str] = []
+    """The values that a feature of the kind `level` takes."""
     measure: str | None = None
     """The entry of the measurement catalogue that this number is."""
     limits: tuple[float, float] | None = None
@@ -56,8 +62,11 @@ class Feature(Record, frozen=True):
     missing_codes: list[str] = []
     """What else stands for a missing value, such as 99."""
     monotone: Literal["increasing", "decreasing"] | None = None
+    """The one way in which the score may move as the value rises."""
     distribution: Distribution | None = None
+    """How its values were spread in training."""
     fhir: FhirMapping | None = None
+    """Where it is found in a FHIR record."""
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -106,15 +115,23 @@ class Card(Record, frozen=True):
     """What only the model's author can say."""
 
     title: str | None = None
+    """The model's name for people."""
     demo: bool = False
     """A synthetic demo, not for patient care."""
     intended_use: str | None = None
+    """The decisions that it is meant to support."""
     population: str | None = None
+    """The patients for whom it is meant."""
     outcome: str | None = None
+    """What the categories record."""
     horizon_days: Annotated[float, Field(gt=0)] | None = None
+    """The days within which the outcome was counted."""
     limitations: str | None = None
+    """Where it should not be trusted."""
     data_source: str | None = None
+    """Where the training data came from."""
     author: str | None = None
+    """Who answers for the model."""
 
 
 class Term(Record, frozen=True):
@@ -164,9 +181,13 @@ class Provenance(Record, frozen=True):
     trained_on: str
     """The date."""
     rows: int
+    """The number of training rows."""
     seed: int
+    """The seed of training's random choices."""
     data_sha256: str
+    """The hash of the training data."""
     software: dict[str, str]
+    """The version of each package that trained it."""
     parent: str | None = None
     """The version that a recalibrated model came from."""
 

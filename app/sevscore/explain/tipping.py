@@ -20,11 +20,17 @@ class TippingPoint(TypedDict):
     """What the model does when this feature alone changes. It is no advice on treatment."""
 
     feature: str
+    """The feature's name."""
     value: Value
+    """Its nearest value that changes the category."""
     direction: Literal["worse", "better"]
+    """What that category is, against the patient's."""
     category: str
+    """The category at that value."""
     score: float
+    """The score at that value."""
     message: str
+    """The same, in a sentence."""
 
 
 def tipping_points(model: Model, patient: Floats) -> list[TippingPoint]:

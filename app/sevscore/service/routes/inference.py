@@ -37,14 +37,20 @@ _failures = partial(failures, shape=InferenceError)
 
 class Wanted(BaseModel, strict=True):
     name: str
+    """The output's name, as the model's metadata lists it."""
     parameters: Parameters = Parameters()
+    """The settings of the binary extension."""
 
 
 class InferenceRequest(BaseModel, strict=True):
     id: Annotated[str, Field(max_length=256)] | None = None
+    """Any text. It is echoed in the answer."""
     parameters: Parameters = Parameters()
+    """The settings of the binary extension."""
     inputs: Annotated[list[Tensor], Field(min_length=1, max_length=MOST_INPUTS, fail_fast=True)]
+    """A tensor for each feature, or the one matrix that `model.onnx` takes."""
     outputs: Annotated[list[Wanted], Field(max_length=len(OUTPUTS))] = []
+    """The outputs that are wanted; without this, all."""
 
 
 def _model(context: Context) -> ServedModel:

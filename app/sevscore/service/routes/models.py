@@ -19,31 +19,51 @@ router = APIRouter(tags=["Models"], responses=failures(*KEYED))
 
 class ModelSummary(BaseModel):
     name: str
+    """The name of the model's folder."""
     version: str
+    """A hash of the model's content."""
     title: str | None
+    """The model's name for people."""
     demo: bool
+    """Whether it is a synthetic demo, not for patient care."""
     notice: str | None
+    """The words to show beside a demo's answers."""
     categories: list[str]
+    """The outcome's categories, from least to most severe."""
 
 
 class ModelList(BaseModel):
     models: list[ModelSummary]
+    """The models that are loaded."""
     default: str | None
+    """The name of the one that `/score` uses."""
 
 
 class ModelDescription(ModelSummary):
     band_names: list[str]
+    """What a page calls each category's risk band."""
     notices: list[Finding]
+    """The warnings that come with every answer."""
     card: Card
+    """What the model's author says of it."""
     thresholds: list[float]
+    """The scores at which one category ends and the next begins."""
     threshold_rule: str
+    """The rule that set the thresholds."""
     threshold_meaning: str
+    """What a category means under that rule, in plain words."""
     score_range: tuple[float, float]
+    """The lowest and the highest quantile of the training scores."""
     category_shares: list[float]
+    """The share of the training patients that the model gives each category."""
     features: list[Feature]
+    """What the model takes."""
     encoder: str
+    """The kind of function that turns the features into the score."""
     metrics: dict[str, Any]
+    """The headline figures of its validation."""
     provenance: Provenance
+    """How it was made."""
 
 
 def _facts(model: Model) -> dict[str, Any]:

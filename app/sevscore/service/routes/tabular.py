@@ -62,8 +62,11 @@ class ScoredTable(TypedDict):
     """The first column, `row`, is the row's number in the file that was sent."""
 
     model: ModelId
+    """The model that gave every answer."""
     columns: list[str]
+    """The columns' names."""
     rows: list[list[Any]]
+    """Each row's cells, in the order of the columns."""
 
 
 def is_table(context: Context) -> bool:

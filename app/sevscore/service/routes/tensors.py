@@ -31,16 +31,24 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 class Parameters(BaseModel, strict=True):
     binary_data_size: Count | None = None
+    """For a binary tensor: how many of the bytes after the JSON are its own."""
     binary_data: bool | None = None
+    """For an output: whether it is wanted in binary."""
     binary_data_output: bool = False
+    """For the request: whether outputs are binary unless they say otherwise."""
 
 
 class Tensor(BaseModel, strict=True):
     name: str
+    """The name of the feature, or of the output."""
     shape: Annotated[list[Count], Field(min_length=1, max_length=2)]
+    """The number of patients, then any number of columns."""
     datatype: str
+    """Such as FP64 for a number, BOOL for true or false, and BYTES for text."""
     data: InstanceOf[list[Any]] | None = None
+    """The elements, unless they are binary. Null is a missing value."""
     parameters: Parameters = Parameters()
+    """The settings of the binary extension."""
 
 
 def invalid(detail: str) -> ApiError:
