@@ -11,7 +11,7 @@ from sevscore.scoring.runtime import Graph
 from sevscore_training.calibration.thresholds import Rule, parse_rule, settle
 from sevscore_training.cohort import Cohort
 from sevscore_training.export.onnx_file import export, verify
-from sevscore_training.model.fitting import Model, fit
+from sevscore_training.model.fitting import FittedModel, fit
 from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
 
@@ -62,7 +62,7 @@ def members_of(cohort, seed=0, enough_rows=0):
 
 @dataclass
 class Exported:
-    model: Model
+    model: FittedModel
     rule: Rule
     thresholds: np.ndarray
     onnx: bytes

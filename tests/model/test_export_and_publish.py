@@ -20,6 +20,8 @@ from sevscore_training.export.onnx_file import export, verify
 from sevscore_training.export.publish import publish
 from sevscore_training.model.head import Head
 from sevscore_training.model.layers import chain, rescale, run
+from sevscore_training.release import save
+from sevscore_training.studies.simulate import simulate
 
 OLD, NEW = {"model.json": b"old", "model.onnx": b"old"}, {"model.json": b"new", "model.onnx": b"new"}
 HEAD = Head(np.array([0.0, 1]), np.array([[-1.0], [1]]))
@@ -152,3 +154,15 @@ def test_a_reader_never_finds_the_folder_absent(published):
     while writer.is_alive():
         assert published.is_dir()
     assert content(published) == OLD
+
+
+def test_a_model_fitted_in_memory_is_the_one_that_is_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort = simulate(300, seed=0)
+    model = pipeline.fit_model(cohort, encoder="linear")
+    assert not any(tmp_path.iterdir())
+    assert sorted(model.held_out.rows) == list(range(300))
+    save(model, tmp_path / "model")
+    loaded = Scorer.load(tmp_path / "model")
+    assert (loaded.sidecar, loaded.onnx) == (model.sidecar, model.onnx)
+    assert loaded.version == Scorer("model", model.sidecar, model.onnx).version

@@ -17,9 +17,11 @@ class Subgroups:
 
 @dataclass(frozen=True)
 class Cohort:
+    """A table of patients as numbers, with one outcome for each row."""
+
     features: list[Feature]
     categories: list[str]
-    """From least to most severe."""
+    """The outcome's categories run from least to most severe."""
     outcome: Outcome
     values: Floats
     """(rows, features): a level as its index, yes as 1, missing as NaN."""
@@ -28,7 +30,7 @@ class Cohort:
     patients: Integers
     """(rows,) numbers from 0; rows that share one stay on one side of every split."""
     subgroups: dict[str, Subgroups] = field(default_factory=dict)
-    """By column."""
+    """The groups that the report compares, by the name of the column that defines them."""
     left_out: dict[str, int] = field(default_factory=dict)
     """The file's other rows, counted by reason."""
     notices: list[str] = field(default_factory=list)

@@ -21,10 +21,10 @@ from sevscore_training.model.fitting import fit
 from sevscore_training.model.folds import Folds
 from sevscore_training.model.head import Calibration
 from sevscore_training.model.members import Members
-from sevscore_training.release import describe, release, validate
+from sevscore_training.release import TrainedModel, complete, describe, save, validate
 
 ENOUGH_HELD_OUT = {"linear": 100_000, "additive": 50_000, "network": 9000, "auto": 9000}
-"""Rows: the slower the encoder, the sooner a large cohort is judged on some of its folds only."""
+"""Validation stops adding folds once they hold this many rows. A slower encoder stops sooner."""
 
 
 def train(
@@ -38,7 +38,26 @@ def train(
     replace: bool = False,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Sidecar:
+    """Fit a model and save it as the folder `out`. An unusable `out` is refused before the fit begins."""
     check_destination(out, replace)
+    model = fit_model(cohort, encoder=encoder, thresholds=thresholds, seed=seed, card=card, progress=progress)
+    save(model, out, replace=replace)
+    return model.sidecar
+
+
+def fit_model(
+    cohort: Cohort,
+    *,
+    encoder: Encoder = "auto",
+    thresholds: str = "auto",
+    seed: int = 0,
+    card: Card = Card(),  # noqa: B008 (frozen)
+    progress: Callable[[str], None] = lambda stage: None,
+) -> TrainedModel:
+    """Fit, calibrate, export and validate a model, in memory.
+
+    `thresholds` is a rule as `--thresholds` takes it. `progress` is called with the name of each stage as it begins.
+    """
     rule = parse_rule(thresholds, len(cohort.categories))
     folds = Folds.of(cohort, seed, ENOUGH_HELD_OUT[encoder])
     members = Members(cohort, folds, seed)
@@ -72,4 +91,4 @@ def train(
             formula=model.formula,
             card=card,
         )
-        return release(out, draft, onnx, validate(draft, onnx, cohort, judged), replace)
+        return complete(draft, onnx, validate(draft, onnx, cohort, judged), judged)

@@ -1,7 +1,6 @@
 """Adapting a model to a new site: a new head and thresholds over the same score."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,27 +14,23 @@ from sevscore_training.calibration.validation import held_out
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence import overlap, population
 from sevscore_training.export.onnx_file import replace_head, verify_head
-from sevscore_training.export.publish import check_destination
 from sevscore_training.model.folds import FOLDS, Folds
 from sevscore_training.model.head import Calibration, calibrate
-from sevscore_training.release import describe, release, stored_head, validate
+from sevscore_training.release import TrainedModel, complete, describe, stored_head, validate
 
 MOST_REFUSED = 0.2
-"""Of the rows. More point to a fault, such as another unit, that picks which patients are left."""
+"""The model may refuse this share of the rows. More point to a fault, such as another unit, that biases the rest."""
 
 
 def recalibrate(
     parent: Scorer,
     cohort: Cohort,
-    out: Path,
     *,
     thresholds: str | None = None,
     seed: int = 0,
-    replace: bool = False,
     progress: Callable[[str], None] = lambda stage: None,
-) -> Sidecar:
-    """Without `thresholds`, the rule is the one that the parent was trained under."""
-    check_destination(out, replace)
+) -> TrainedModel:
+    """Refit the head and thresholds, in memory. Without `thresholds`, the parent's rule applies."""
     _check_patients(cohort)
     _check_patients_are_new(parent.sidecar, cohort)
     old_head = stored_head(parent)
@@ -62,12 +57,13 @@ def recalibrate(
         facts = parent.sidecar.fit | {"rule": thresholds, overlap.RECALIBRATION: overlap.sketch(cohort)}
         changed = describe(cohort, onnx, fitted, held_rule, cuts, seed, facts, parent.version)
         draft = Sidecar(**dict(parent.sidecar) | changed)
-        return release(out, draft, onnx, validate(draft, onnx, cohort, judged), replace)
+        return complete(draft, onnx, validate(draft, onnx, cohort, judged), judged)
 
 
 def _check_patients_are_new(parent: Sidecar, cohort: Cohort) -> None:
-    """Those of an earlier recalibration may come again: the score never learned from them, and the head is refitted."""
-    if share := overlap.fitted_share(parent, cohort, population.describe(cohort), head_too=False):
+    """Refuse training patients. Those of an earlier recalibration may return: the score never learned from them."""
+    share = overlap.fitted_share(parent, cohort, population.describe(cohort), head_too=False)
+    if share:
         raise InputError(
             f"{overlap.in_words(share)}, so the new risks would be too extreme and their validation too good."
             " Give new patients only. To move the thresholds alone, run:"
@@ -83,7 +79,8 @@ def _check_patients(cohort: Cohort) -> None:
             " Correct those rows, or remove them if such patients will never be scored."
         )
     for index, category in enumerate(cohort.categories):
-        if (patients := len(np.unique(cohort.patients[cohort.outcomes == index]))) < FOLDS:
+        patients = len(np.unique(cohort.patients[cohort.outcomes == index]))
+        if patients < FOLDS:
             raise InputError(
                 f"Recalibration needs at least {FOLDS} patients in each category, and {category!r} has {patients}."
                 " Give a file with more patients."

@@ -1,6 +1,10 @@
-"""The content of a model folder, whether the model was trained, recalibrated or given other thresholds."""
+"""A trained model in memory, and saving it as a folder.
+
+Training, recalibrating and moving thresholds each end in `complete`, which touches no file. Only `save` writes.
+"""
 
 import hashlib
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +27,17 @@ from sevscore_training.model.head import Calibration, Head
 
 SOFTWARE = ("sevscore", "numpy", "scipy", "torch", "lightgbm", "onnx", "onnxruntime")
 CANDIDATE_CHECKS = 200
+"""The sidecar's checks are chosen from this many made-up patients."""
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """A finished model. `Scorer(name, model.sidecar, model.onnx)` scores with it, saved or not."""
+
+    sidecar: Sidecar
+    onnx: bytes
+    held_out: HeldOut | None
+    """The validation's prediction for each row, which is never saved. None if only the thresholds were moved."""
 
 
 def describe(
@@ -78,20 +93,24 @@ def stored_head(scorer: Scorer) -> Head:
 
 
 def validate(draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut) -> dict[str, Any]:
-    """The sidecar's `metrics`."""
+    """Measure the held-out predictions and the model's behaviour, for the sidecar's `metrics`."""
     return evidence.gather(cohort, judged, Scorer("draft", draft, onnx), draft.provenance.seed)
 
 
-def release(out: Path, draft: Sidecar, onnx: bytes, metrics: dict[str, Any], replace: bool) -> Sidecar:
-    """Complete the sidecar with its checks and its evidence, and publish the folder."""
-    name = out.resolve().name
-    checks = _checks(Scorer(name, draft, onnx))
-    text = draft.model_copy(update={"checks": checks, "metrics": metrics}).model_dump_json(indent=1)
-    sidecar = Sidecar.model_validate_json(text)  # As it will be loaded, so that the report names the right version.
-    _protect_sound_model(out, sidecar)
-    page = report.render(Scorer(name, sidecar, onnx))
-    publish(out, {ONNX: onnx, SIDECAR: f"{text}\n".encode(), REPORT: page.encode()}, replace)
-    return sidecar
+def complete(draft: Sidecar, onnx: bytes, metrics: dict[str, Any], held_out: HeldOut | None = None) -> TrainedModel:
+    """Add the checks and the evidence to a draft sidecar."""
+    checks = _checks(Scorer("draft", draft, onnx))
+    text = draft.model_copy(update={"checks": checks, "metrics": metrics}).model_dump_json()
+    # Reading the sidecar back from JSON gives it the version that it will have when it is loaded from a folder.
+    return TrainedModel(Sidecar.model_validate_json(text), onnx, held_out)
+
+
+def save(model: TrainedModel, out: Path, *, replace: bool = False) -> None:
+    """Render the report and write the model folder, whole or not at all."""
+    _protect_sound_model(out, model.sidecar)
+    page = report.render(Scorer(out.resolve().name, model.sidecar, model.onnx))
+    text = model.sidecar.model_dump_json(indent=1)
+    publish(out, {ONNX: model.onnx, SIDECAR: f"{text}\n".encode(), REPORT: page.encode()}, replace)
 
 
 def _protect_sound_model(out: Path, new: Sidecar) -> None:

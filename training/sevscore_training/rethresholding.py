@@ -1,7 +1,6 @@
 """Moving a model's thresholds without its patients, from the scores and the head that its sidecar describes."""
 
 from copy import deepcopy
-from pathlib import Path
 
 import numpy as np
 
@@ -11,18 +10,17 @@ from sevscore.scorer import Scorer
 from sevscore_training.calibration.thresholds import parse_rule, settle
 from sevscore_training.evidence.concerns import concerns
 from sevscore_training.evidence.performance import Data
-from sevscore_training.export.publish import check_destination
 from sevscore_training.model.head import Calibration
-from sevscore_training.release import describe_thresholds, release, stored_head
+from sevscore_training.release import TrainedModel, complete, describe_thresholds, stored_head
 
 STAND_INS = 50_000
+"""This many made-up scores take the place of the training patients, whom a model folder does not hold."""
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 UNMEASURED = dict.fromkeys(["value", "low", "high"])
 
 
-def move_thresholds(parent: Scorer, thresholds: str, out: Path, *, replace: bool = False) -> Sidecar:
-    """Write the model under another rule. Its ONNX file, and so each score and probability, stays the same."""
-    check_destination(out, replace)
+def move_thresholds(parent: Scorer, thresholds: str) -> TrainedModel:
+    """Give the model under another rule. Its ONNX file, and so each score and probability, stays the same."""
     old = parent.sidecar
     asked = parse_rule(thresholds, len(old.categories), "--rule")
     head, scores = stored_head(parent), _training_scores(old)
@@ -34,7 +32,7 @@ def move_thresholds(parent: Scorer, thresholds: str, out: Path, *, replace: bool
 
     draft = old.model_copy(update=describe_thresholds(scores, rule, cuts) | {"fit": old.fit | {"rule": thresholds}})
     metrics = _without_threshold_figures(old.metrics) | {"thresholds_moved_from": parent.version}
-    return release(out, draft, parent.onnx, metrics | {"concerns": concerns(metrics, draft)}, replace)
+    return complete(draft, parent.onnx, metrics | {"concerns": concerns(metrics, draft)})
 
 
 def _training_scores(sidecar: Sidecar) -> Floats:

@@ -4,7 +4,7 @@ from json import dumps
 from pathlib import Path
 
 from sevscore.cli import need_training_extra, notify
-from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
+from sevscore.cli.options import AS_IN_TRAINING, AS_IT_COMES, CohortColumns, ReadingOptions, TableFile, listed
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
 
@@ -16,9 +16,7 @@ def evaluate(
     *,
     out: Path | None = None,
     json: bool = False,
-    outcome: str | None = None,
-    id: str | None = None,
-    subgroups: Names = None,
+    columns: CohortColumns = AS_IN_TRAINING,
     compare: str | None = None,
     lower_is_worse: bool = False,
     reading: ReadingOptions = AS_IT_COMES,
@@ -35,12 +33,6 @@ def evaluate(
         Write the full report to this .html file, or its figures to this .json file.
     json
         Print every figure as JSON, in place of the summary.
-    outcome
-        The outcome's column, if its name differs from that in training.
-    id
-        The column that identifies a patient, if a patient may have several rows.
-    subgroups
-        Columns, such as site or sex, by which to give results too.
     compare
         The column of an existing score, to set beside this model's.
     lower_is_worse
@@ -58,7 +50,13 @@ def evaluate(
         _check_destination(out, model, file)
     with progress("Reading") as advance:
         cohort = intake.read_cohort_for(
-            scorer, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or [], compare=compare
+            scorer,
+            file,
+            reading,
+            outcome=columns.outcome,
+            id=columns.id,
+            subgroups=listed(columns.subgroups) or [],
+            compare=compare,
         )
         advance("Validating")
         evaluation = evidence.evaluate(cohort, scorer, compare, lower_is_worse)

@@ -21,7 +21,8 @@ def overview(scorer: Scorer) -> Iterator[str | Table]:
         yield DEMO_NOTICE
     if sidecar.provenance.parent:
         yield f"Recalibrated from version {sidecar.provenance.parent}."
-    if moved_from := sidecar.metrics.get("thresholds_moved_from"):
+    moved_from = sidecar.metrics.get("thresholds_moved_from")
+    if moved_from:
         yield f"The thresholds were moved from those of version {moved_from}."
     yield _features(scorer)
     if sidecar.formula:

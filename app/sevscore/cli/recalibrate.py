@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from sevscore.cli import need_training_extra, notify
 from sevscore.cli.inspect import show_written
-from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
+from sevscore.cli.options import AS_IN_TRAINING, AS_IT_COMES, CohortColumns, ReadingOptions, TableFile, listed
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
 
@@ -18,9 +18,7 @@ def recalibrate(
     /,
     *,
     out: Path,
-    outcome: str | None = None,
-    id: str | None = None,
-    subgroups: Names = None,
+    columns: CohortColumns = AS_IN_TRAINING,
     thresholds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: int = 0,
     replace: bool = False,
@@ -36,12 +34,6 @@ def recalibrate(
         A table of patients who were not in training, with the model's features and the outcome; - is standard input.
     out
         The model folder to write.
-    outcome
-        The outcome's column, if its name differs from that in training.
-    id
-        The column that names the patient. A patient's rows stay together in validation.
-    subgroups
-        Columns by which the report compares groups, such as site or sex.
     thresholds
         A rule, as for train. The default is the one that the model was trained under.
     seed
@@ -59,12 +51,14 @@ def recalibrate(
     parent = Scorer.load(model)
     check_destination(out, replace)
     with progress("Reading") as advance:
-        cohort = read_cohort_for(parent, file, reading, outcome=outcome, id=id, subgroups=listed(subgroups) or [])
-        from sevscore_training import recalibration
-
-        recalibration.recalibrate(
-            parent, cohort, out, thresholds=thresholds, seed=seed, replace=replace, progress=advance
+        cohort = read_cohort_for(
+            parent, file, reading, outcome=columns.outcome, id=columns.id, subgroups=listed(columns.subgroups) or []
         )
+        # These imports load torch, which is slow, so a faulty table is reported before them.
+        from sevscore_training import recalibration, release
+
+        adapted = recalibration.recalibrate(parent, cohort, thresholds=thresholds, seed=seed, progress=advance)
+        release.save(adapted, out, replace=replace)
     for notice in [
         *(f"Rows left out, {reason}: {rows:,}." for reason, rows in cohort.left_out.items()),
         *cohort.notices,

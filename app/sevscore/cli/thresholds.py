@@ -27,7 +27,11 @@ def thresholds(
     """
     need_training_extra()
     from sevscore import Scorer
+    from sevscore_training.export.publish import check_destination
+    from sevscore_training.release import save
     from sevscore_training.rethresholding import move_thresholds
 
-    move_thresholds(Scorer.load(model), rule, out, replace=replace)
+    parent = Scorer.load(model)
+    check_destination(out, replace)
+    save(move_thresholds(parent, rule), out, replace=replace)
     show_written(out)

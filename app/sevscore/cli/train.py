@@ -102,8 +102,9 @@ def train(
     cohort = None if found.problems and not out else found.cohort()
     if cohort:
         summary.show(found, cohort)
-    draft, problems = draft_config(found, cohort.leaking if cohort else []) if write_config else "", found.problems
-    del found  # A large table's cells would crowd the fit.
+    draft = draft_config(found, cohort.leaking if cohort else []) if write_config else ""
+    problems = found.problems
+    del found  # This frees the table's cells, whose memory the fit may need.
     if cohort and out:
         from sevscore_training import pipeline
 

@@ -1,4 +1,8 @@
-"""Why this patient has this score: baseline Shapley values on the exported model."""
+"""Why this patient has this score: baseline Shapley values on the exported model.
+
+Starting from the typical patient, features take this patient's values one at a time. A feature's contribution is the
+change in score when its turn comes, averaged over the orders. A mixture is one of the patients met on the way.
+"""
 
 from functools import lru_cache
 from math import comb
@@ -10,18 +14,21 @@ from sevscore.scoring.assessment import rounded
 from sevscore.scoring.model import Model
 
 EXACT_UP_TO = 10
+"""Up to this many features, every mixture is scored. With more, the orders are sampled."""
 MIXTURES = 2**EXACT_UP_TO
 CELLS_AT_ONCE = 1_000_000
+"""About this many values go to the model in one call, which bounds the memory."""
 
 
 def reference_score(model: Model) -> float:
+    """Score the typical patient, from whom contributions are measured."""
     return float(rounded(model.graph.run(model.typical[None])[0])[0])
 
 
 def contributions(model: Model, values: Floats) -> Floats:
     """Each feature's part in the gap between a patient's score and the typical patient's: (patients, features).
 
-    `values` are those of patients whom the rules accept, as the verdict has them.
+    `values` is (patients, features), for patients whom the rules accept. The parts are in units of the score.
     """
     own, weights = _mixtures(len(model.typical))
     parts = np.empty(values.shape)
@@ -41,8 +48,8 @@ def _mixtures(count: int) -> tuple[Flags, Floats]:
 
 def _all_mixtures(count: int) -> tuple[Flags, Floats]:
     own = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
-    by_company = np.array([1 / (count * comb(count - 1, others)) for others in range(count)])
-    return own, np.where(own, 1, -1) * by_company[own.sum(axis=1, keepdims=True) - own]
+    weight_by_others = np.array([1 / (count * comb(count - 1, others)) for others in range(count)])
+    return own, np.where(own, 1, -1) * weight_by_others[own.sum(axis=1, keepdims=True) - own]
 
 
 def _sampled_mixtures(count: int) -> tuple[Flags, Floats]:

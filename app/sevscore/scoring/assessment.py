@@ -14,6 +14,7 @@ from sevscore.artifact.sidecar import QUANTILES, Sidecar
 from sevscore.errors import Finding
 
 PRECISION = np.array(1e6)
+"""Scores are kept to millionths. As an array, this needs no conversion each time NumPy multiplies by it."""
 
 
 class NearestThreshold(TypedDict):
@@ -62,13 +63,13 @@ class Assessments:
     side: Integers
     """Twice the index of the nearest threshold, plus 1 on its worse side."""
     distance_to_worse: Floats
-    """NaN in the worst category."""
+    """This is NaN in the worst category."""
     percentile_in_category: Floats
     probabilities: Floats
 
 
 def rounded(scores: Floats) -> Floats:
-    """To six decimals, so that the last bits, which vary with the batch's size, do not decide a category."""
+    """Round to six decimals, so that the last bits, which vary with the batch's size, do not decide a category."""
     result: Floats = np.rint(scores * PRECISION) / PRECISION
     return result
 
@@ -97,7 +98,7 @@ class Scale:
         # The thresholds and the points halfway between them cut the scale into each threshold's two sides.
         self._cuts = np.sort([*thresholds, *(thresholds[1:] + thresholds[:-1]) / 2])
         self._category = (np.arange(2 * len(thresholds)) + 1) // 2
-        # In millionths, where subtraction is exact.
+        # Distances are taken in millionths, where subtraction is exact.
         millionths = (thresholds * PRECISION).round(3)
         self._nearest_and_worse = np.array([millionths.repeat(2), np.append(millionths, np.nan)[self._category]])
         self._quantiles = np.ravel(sidecar.score_quantiles)
@@ -109,7 +110,9 @@ class Scale:
             self._nearest.append({"value": value, "neighbour": better, "direction": "better"})
 
     def assess(self, scores: Floats, probabilities: Floats) -> Assessments:
-        scores = (millionths := np.rint(scores * PRECISION)) / PRECISION
+        """Place scores (patients,) on the scale. The probabilities (patients, categories) pass through."""
+        millionths = np.rint(scores * PRECISION)
+        scores = millionths / PRECISION
         side = self._cuts.searchsorted(scores, "right")
         distances = abs(self._nearest_and_worse.take(side, 1) - millionths) / PRECISION
         return Assessments(
@@ -139,7 +142,7 @@ class Scale:
                 "category": categories[category],
                 "distance_to_threshold": distance,
                 "nearest_threshold": nearest[side].copy(),
-                "distance_to_worse": to_worse if to_worse == to_worse else None,
+                "distance_to_worse": to_worse if to_worse == to_worse else None,  # Only NaN differs from itself.
                 "percentile_in_category": percentile,
                 "probabilities": dict(zip(categories, probabilities)),  # noqa: B905 (a keyword doubles zip's cost)
                 "warnings": [],

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sevscore_training.model.head import Calibration, Head
 
 LEAST_REACH = 0.5
-"""Of its true share, what each category must get for `auto` to keep the crossings."""
+"""`auto` keeps the most-likely thresholds only if each category gets at least this fraction of its true share."""
 STEP = 1 / PRECISION
 
 
@@ -41,7 +41,8 @@ def parse_rule(text: str, categories: int, option: str = "--thresholds") -> Rule
         if len(numbers) != 1 or not 0 < numbers[0] <= 1:
             raise InputError(f"{option}: a sensitivity is a share above 0 and up to 1, as in sensitivity:0.9.")
         return Rule("sensitivity", numbers)
-    if not (numbers := _numbers(text)):
+    numbers = _numbers(text)
+    if not numbers:
         raise InputError(
             f"{option}: {text!r} is no rule. Give auto, most-likely, prevalence, sensitivity:0.9,"
             " or cut-offs such as -0.5,0.8."
@@ -84,7 +85,7 @@ def place(rule: Rule, fitted: "Calibration") -> tuple[Rule, Floats]:
 def settle(
     asked: Rule, fitted: "Calibration", categories: list[str], option: str = "--thresholds"
 ) -> tuple[Rule, Floats]:
-    """`place`, for a model to publish: crossings or cut-offs that give a category to no patient are refused."""
+    """Place the final model's thresholds, and refuse crossings or cut-offs that give a category to no patient."""
     (rule, thresholds), scores = place(asked, fitted), fitted.training_scores
     given = shares(categorise(scores, thresholds), len(categories))
     unused = ", ".join(repr(category) for category, share in zip(categories, given, strict=True) if not share)
@@ -130,7 +131,8 @@ def _catching(scores: Floats, outcomes: Integers, categories: int, sensitivity: 
     for category in range(categories - 1, 0, -1):
         severe = np.sort(scores[outcomes >= category])[::-1]
         last_caught = severe[math.ceil(sensitivity * len(severe) - 1e-9) - 1] if len(severe) else np.inf
-        places.append(ceiling := min(int(values.searchsorted(last_caught)), ceiling - 1))
+        ceiling = min(int(values.searchsorted(last_caught)), ceiling - 1)
+        places.append(ceiling)
     return _strictly_increasing(_gaps(values)[np.maximum(places[::-1], 0)])
 
 

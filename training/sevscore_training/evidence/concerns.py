@@ -68,7 +68,8 @@ def _data(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     if evidence.get("overlap"):
         yield _stop(f"{overlap.in_words(evidence['overlap'])}, so the figures are too good. Use new patients.")
     left_out = sum(cohort["left_out"].values())
-    if (share := left_out / (left_out + cohort["rows"])) > LEFT_OUT:
+    share = left_out / (left_out + cohort["rows"])
+    if share > LEFT_OUT:
         yield _caution(
             f"{share:.0%} of the file's rows were left out. The figures may not hold for patients like them."
         )
@@ -111,7 +112,8 @@ def _ranking(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
 def _calibration(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     faults: dict[str, list[str]] = {STOP: [], CAUTION: []}
     for boundary in evidence["boundaries"]:
-        if fault := _miscalibration(boundary["calibration"], evidence["patients"]):
+        fault = _miscalibration(boundary["calibration"], evidence["patients"])
+        if fault:
             faults[fault.level].append(f"of {or_worse(boundary['category'], sidecar.categories)} is {fault.message}")
     cure = " `sevscore recalibrate` adapts the risks to these patients." if "drift" in evidence else ""
     for level, found in faults.items():
@@ -122,10 +124,12 @@ def _calibration(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
 def _miscalibration(calibration: Data, patients: int) -> Concern | None:
     intercept, slope = calibration["intercept"], calibration["slope"]
     found = []
-    if level := _departure(intercept, 0, *INTERCEPTS):
+    level = _departure(intercept, 0, *INTERCEPTS)
+    if level:
         rates = f"{calibration['predicted']:.1%} predicted, {calibration['observed']:.1%} observed"
         found.append(Concern(level, f"too {'low' if intercept['value'] > 0 else 'high'} ({rates})"))
-    if level := _departure(slope, 1, *SLOPES):
+    level = _departure(slope, 1, *SLOPES)
+    if level:
         found.append(Concern(level, f"too {'extreme' if slope['value'] < 1 else 'timid'} (slope {slope['value']:.2f})"))
     # A perfect model's error is about 1.3 / √patients at most.
     if calibration["error"] > max(CALIBRATION_ERROR, 2 / patients**0.5):
@@ -178,7 +182,8 @@ def _size(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
         )
     if "drift" in evidence and evidence["patients"] < FEW_PATIENTS:
         yield _stop(f"{evidence['patients']} patients are too few to validate a model on. Collect more.")
-    if few := [f"“{c['category']}” ({c['patients']})" for c in evidence["categories"] if c["patients"] < FEW_PATIENTS]:
+    few = [f"“{c['category']}” ({c['patients']})" for c in evidence["categories"] if c["patients"] < FEW_PATIENTS]
+    if few:
         yield _caution(f"Fewer than {FEW_PATIENTS} patients had {_listed(few)}, so the figures there are imprecise.")
 
 
@@ -191,7 +196,8 @@ def _rivals(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
             else ("on the same folds", "One score, or this encoder, may be the wrong shape for these outcomes.")
         )
         yield _caution(f"Multinomial regression {rival} has {-cost['value']:.1f} points more skill. {lesson}")
-    if existing := evidence.get("existing_score"):
+    existing = evidence.get("existing_score")
+    if existing:
         if _below(existing["orc"]["difference"], 0):
             yield _stop(f"The existing score {existing['column']} ranks these patients better than this model does.")
         if _below(existing["orc"]["theirs"], 0.5):
@@ -205,23 +211,27 @@ def _subgroups(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
     least = evidence["overall"]["orc"]["value"] - ORC_LOSS
     for column, split in evidence["subgroups"].items():
         named = [group for group in split["groups"] if group["name"] is not None]
-        if weak := [f"“{group['name']}”" for group in named if _below(group["overall"]["orc"], least)]:
+        weak = [f"“{group['name']}”" for group in named if _below(group["overall"]["orc"], least)]
+        if weak:
             yield _caution(f"The score ranks patients less well where {column} is {_listed(weak)}.")
-        if off := [
+        off = [
             f"“{group['name']}”"
             for group in named
             if any(_below(b["gap"], -SUBGROUP_GAP) or _above(b["gap"], SUBGROUP_GAP) for b in group["boundaries"])
-        ]:
+        ]
+        if off:
             yield _caution(f"The risks are off by more than 5 percentage points where {column} is {_listed(off)}.")
 
 
 def _drift(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
-    if moved := [entry["feature"] for entry in evidence.get("drift", []) if has_drifted(entry)]:
+    moved = [entry["feature"] for entry in evidence.get("drift", []) if has_drifted(entry)]
+    if moved:
         yield _caution(f"These patients differ from those of training in {_listed(moved)}. Check units and coding.")
 
 
 def _card(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
-    if lacking := [words for field, words in NEEDED_ON_CARD.items() if not getattr(sidecar.card, field)]:
+    lacking = [words for field, words in NEEDED_ON_CARD.items() if not getattr(sidecar.card, field)]
+    if lacking:
         yield _caution(f"The model card lacks the {_listed(lacking)}. The author states them in the config's `[card]`.")
 
 

@@ -1,4 +1,7 @@
-"""A plain design matrix, for the models that ours is compared with."""
+"""A plain design matrix, for the models that ours is compared with.
+
+It shares nothing with `model/inputs.py` on purpose: a rival must not inherit our clipping or our safety constraints.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +23,7 @@ class Design:
         self._spread = np.where(spread > 0, spread, np.inf)
 
     def __call__(self, values: Floats) -> NDArray[np.float32]:
+        """Turn values (rows, features) into the matrix (rows, `width(features)`)."""
         numbers = np.nan_to_num((values[:, self._numbers] - self._centre) / self._spread)
         parts = numbers, values[:, self._columns] == self._levels, np.isnan(values[:, self._gaps])
         return np.hstack(parts, dtype=np.float32)

@@ -90,7 +90,7 @@ def count_patients(patients: Integers) -> int:
 
 
 def number(value: float) -> float | None:
-    """As the sidecar stores it."""
+    """Round a figure as the sidecar stores it: to six decimals, or None if it is not finite."""
     return round(float(value), 6) if math.isfinite(value) else None
 
 

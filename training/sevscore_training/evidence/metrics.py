@@ -69,7 +69,7 @@ def weighted_kappa(assigned: Integers, outcomes: Integers) -> Estimate:
 
 
 def calibration_intercept(risk: Floats, events: Flags) -> Estimate:
-    """Of a logistic fit with logit(risk) as its offset. Above 0, the risks are too low."""
+    """Give the intercept of a logistic fit with logit(risk) as its offset. Above 0, the risks are too low."""
     if not _has_both(events):
         return undefined(len(risk))
     return _logistic(np.ones((1, len(risk))), _log_odds(risk), events)
@@ -95,7 +95,7 @@ def calibration_error(risk: Floats, events: Flags) -> float:
 
 
 def net_benefit(risk: Floats, events: Flags, cut_offs: Floats) -> Floats:
-    """Of acting on each row whose risk is at least the cut-off, for each cut-off."""
+    """Give the net benefit of acting on each row whose risk is at least the cut-off, for each cut-off."""
     true, false = (len(part) - np.sort(part).searchsorted(cut_offs) for part in (risk[events], risk[~events]))
     benefit: Floats = (true - false * cut_offs / (1 - cut_offs)) / len(risk)
     return benefit

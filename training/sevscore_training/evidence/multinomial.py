@@ -13,7 +13,7 @@ from sevscore_training.evidence.design import Design, width
 from sevscore_training.evidence.performance import Data, Predictions
 
 MOST_CELLS = 20_000_000
-"""Of one design matrix. Past it, the regression learns from a sample of the rows, and the report says so."""
+"""A design matrix holds at most this many cells. Past it, the regression learns from a sample of the rows."""
 
 
 def compare(cohort: Cohort, held_out: HeldOut, judged: Predictions, random: np.random.Generator) -> Data:

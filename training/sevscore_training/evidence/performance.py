@@ -11,7 +11,7 @@ from sevscore_training.evidence import metrics
 from sevscore_training.evidence.intervals import Interval, count_patients, number, proportion
 
 Data = dict[str, Any]
-"""As JSON holds it."""
+"""Evidence is plain data that JSON can hold."""
 
 SMALLEST_GROUP = 10
 """No summary describes fewer patients."""
@@ -101,7 +101,7 @@ def categories(judged: Predictions, names: list[str]) -> list[Data]:
 
 
 def confusion(judged: Predictions) -> list[list[int]]:
-    """Rows by what happened, columns by the category given."""
+    """Count the confusion matrix: a row for each outcome, and a column for each category given."""
     size = judged.probabilities.shape[1]
     cells = np.bincount(judged.outcomes * size + judged.assigned, minlength=size**2)
     table: list[list[int]] = cells.reshape(size, size).tolist()

@@ -18,8 +18,10 @@ OPSETS = {"": 18, "ai.onnx.ml": 5}
 ENCODER, HEAD = "encoder", "head"
 """What the names of each part's nodes and constants begin with."""
 TOLERANCE = 1e-7
+"""ONNX Runtime and torch may differ by this much in a score or a probability."""
 TRIALS = 1000
 PAIRS = 8
+"""Each threshold is approached from this many pairs of a mild and a severe patient."""
 
 
 def export(encoder: Layer, head: Head, features: int, notice: str = "") -> bytes:

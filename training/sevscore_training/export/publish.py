@@ -34,7 +34,8 @@ def publish(out: Path, files: dict[str, bytes], replace: bool) -> None:
     staging = out.with_name(f".sevscore-{secrets.token_hex(6)}")
     staging.mkdir(parents=True)
     try:
-        if replacing := (out / SIDECAR).exists() and replace:
+        replacing = replace and (out / SIDECAR).exists()
+        if replacing:
             shutil.copytree(out, staging, symlinks=True, dirs_exist_ok=True)
         for name, content in files.items():
             (staging / name).unlink(missing_ok=True)
@@ -51,7 +52,7 @@ def publish(out: Path, files: dict[str, bytes], replace: bool) -> None:
 
 
 def _exchange(new: Path, old: Path) -> None:
-    """In one step where the system can, so that a server never finds the folder absent."""
+    """Swap two folders, in one step where the system can, so that a server never finds the folder absent."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     if rename and rename(AT_FDCWD, bytes(new), AT_FDCWD, bytes(old), RENAME_EXCHANGE) == 0:
         return

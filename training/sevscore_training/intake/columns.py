@@ -113,12 +113,14 @@ class ColumnReader:
         ):
             return self._left_out(why)
         unread = np.abs(values) > LARGEST_NUMBER
-        if (ambiguous := unread & is_ambiguous(self.cells) if unread.any() else unread).any():
+        ambiguous = unread & is_ambiguous(self.cells) if unread.any() else unread
+        if ambiguous.any():
             raise Unreadable(
                 f"{self.sheet.first(ambiguous, self.name)}: the number can be read in two ways. {AMBIGUITY}"
             )
         self._check(unread, "a number", 'declare kind = "level" for the column')
-        if limits := self.declared.limits:
+        limits = self.declared.limits
+        if limits:
             outside = (values < limits[0]) | (values > limits[1])
             self._check(outside, f"within the limits, {limits[0]:g} to {limits[1]:g}", "widen the limits")
         scale = quantities.measure_of(self.name, self.declared, values[~np.isnan(values)], self.children)
@@ -153,7 +155,8 @@ class ColumnReader:
         if np.isnan(values).all():
             return values
         low, high = quantities.tame_range(values[~np.isnan(values)])
-        if (wild := (values < low) | (values > high)).any():
+        wild = (values < low) | (values > high)
+        if wild.any():
             notices.append(
                 f"{self._places(wild)}: far from every other value, and so counted as the nearest of those. "
                 "Correct a slip, or declare a code as `missing`."

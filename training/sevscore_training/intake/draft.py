@@ -1,11 +1,10 @@
 """What was understood of a training table, as a config to edit."""
 
-import json
-import re
 from importlib.resources import files
 from textwrap import wrap
 from typing import Any
 
+import tomlkit
 from jinja2 import Environment, StrictUndefined
 
 from sevscore.artifact.sidecar import Card
@@ -14,7 +13,7 @@ from sevscore_training.intake.survey import Survey
 
 
 def draft_config(found: Survey, leaking: list[str]) -> str:
-    """Training with it, unedited, gives the same model as training without."""
+    """Write the config as TOML. Training with it, unedited, gives the same model as training without it."""
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"toml": _toml, "key": _key, "comment": _comment, "describe": describe}
     template = environment.from_string(files(__package__).joinpath("config.toml.j2").read_text(encoding="utf-8"))
@@ -34,15 +33,14 @@ def draft_config(found: Survey, leaking: list[str]) -> str:
 
 
 def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(name)} = {_toml(item)}" for name, item in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    """Write a value on one line. Inside an array, tomlkit makes a dict an inline table and not a section."""
+    array = tomlkit.array()
+    array.append(value)
+    return str(array.item(0).as_string())
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+    return tomlkit.key(name).as_string()
 
 
 def _comment(text: str) -> str:

@@ -53,7 +53,8 @@ def read_cohort_for(
                     raise InputError(f"{sheet.first(unread & is_ambiguous(sheet[name]), name)}: {AMBIGUITY}")
             first = refused.argmax()
             why = f"row {sheet.rows[first]}: {summarise(rules.findings(verdict.codes[first].tolist()))}"
-            if not (kept := kept & ~refused).any():
+            kept = kept & ~refused
+            if not kept.any():
                 raise InputError(f"The model refuses every row of {table.name}; {why}")
             left_out["refused by the model"] = int(refused.sum())
             notices.append(f"The model refuses {refused.sum():,} of the rows. The first is {why}")
@@ -82,7 +83,8 @@ def read_cohort_for(
 
 def _existing_score(sheet: Sheet, column: str, reading: Reading) -> Floats:
     scores = read_numbers(sheet[column], find_notations(sheet.table, [column], reading.decimal)[column])
-    if (unread := np.isinf(scores)).any():
+    unread = np.isinf(scores)
+    if unread.any():
         cure = AMBIGUITY if is_ambiguous(sheet[column].filter(unread)).any() else "Correct the cell, or empty it."
         raise InputError(f"{sheet.first(unread, column)}: a score to compare with must be a number. {cure}")
     return scores

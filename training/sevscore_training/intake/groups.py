@@ -19,7 +19,7 @@ MOST_NUMBERED_GROUPS = 50
 
 
 def patient_numbers(sheet: Sheet, column: str) -> Integers:
-    """From 0, in order of appearance; -1 for a row without an id."""
+    """Number the patients from 0, in order of appearance. A row without an id gets -1."""
     ids = as_text(sheet[column]).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
     distinct = ids.filter(~ids.is_in(MISSING)).unique(maintain_order=True)
     return ids.replace_strict(distinct, np.arange(len(distinct)), default=-1, return_dtype=pl.Int64).to_numpy()
@@ -29,7 +29,8 @@ def read_patients(sheet: Sheet, column: str | None) -> Integers:
     if column is None:
         return np.arange(len(sheet))
     patients = patient_numbers(sheet, column)
-    if (absent := patients < 0).any():
+    absent = patients < 0
+    if absent.any():
         raise InputError(
             f"{sheet.first(absent, column)}: the id is missing ({absent.sum():,} such rows), so it is not known whose "
             "row this is. Fill in each row's id; merged cells lose theirs when a sheet is saved as CSV."
@@ -40,7 +41,7 @@ def read_patients(sheet: Sheet, column: str | None) -> Integers:
 def read_subgroups(
     sheet: Sheet, column: str, patients: Integers, missing: Sequence[str], decimal: Decimal | None
 ) -> Subgroups:
-    """By label or, for a measurement, by quarter."""
+    """Group the rows by a column's labels or, for a measurement, by its quarters."""
     labels = sheet.labels(column, missing)
     numbers = read_numbers(sheet[column], find_notations(sheet.table, [column], decimal)[column], missing)
     numbers = np.where(labels.codes < 0, np.nan, numbers)
@@ -51,7 +52,8 @@ def read_subgroups(
     else:
         names = in_natural_order(labels.names)
         members = np.array([*map(names.index, labels.names), -1])[labels.codes]
-    if (absent := labels.codes < 0).any():
+    absent = labels.codes < 0
+    if absent.any():
         names, members = [*names, "(missing)"], np.where(absent, len(names), members)
     return Subgroups(names, members)
 

@@ -34,7 +34,8 @@ class Outcomes:
     @property
     def left_out(self) -> dict[str, int]:
         reasons = {"no outcome": NO_OUTCOME, "excluded outcome": EXCLUDED}
-        return {why: count for why, code in reasons.items() if (count := int((self.categories == code).sum()))}
+        counts = {why: int((self.categories == code).sum()) for why, code in reasons.items()}
+        return {why: count for why, count in counts.items() if count}
 
 
 def stated_outcome(config: Config, column: str) -> Outcome:
@@ -50,7 +51,8 @@ def stated_outcome(config: Config, column: str) -> Outcome:
     named = [*config.order, *config.exclude]
     named += [label for category, labels in config.merge.items() for label in labels if key(label) != key(category)]
     keys = [*map(key, named)]
-    if twice := [label for position, label in enumerate(named) if key(label) in keys[:position]]:
+    twice = [label for position, label in enumerate(named) if key(label) in keys[:position]]
+    if twice:
         raise InputError(f"The label {twice[0]} stands twice among order, merge and exclude. Give it one place.")
     return Outcome(column=column, merged=merged, excluded=config.exclude)
 
@@ -81,7 +83,8 @@ def read_outcomes(sheet: Sheet, column: str, order: Sequence[str], stated: Outco
 def too_few(order: Sequence[str], outcomes: Integers, patients: Integers) -> list[str]:
     problems = []
     for index, category in enumerate(order):
-        if (count := len(np.unique(patients[outcomes == index]))) < FEWEST_PATIENTS:
+        count = len(np.unique(patients[outcomes == index]))
+        if count < FEWEST_PATIENTS:
             neighbour = order[index - 1 if index else 1]
             merge = f'merge it with its neighbour (in the config, under [merge]: "{neighbour}" = ["{category}"])'
             cure = f"Take it out of --order, and {merge} or --exclude it" if len(order) > 2 else "Add patients"

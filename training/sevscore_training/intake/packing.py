@@ -6,7 +6,8 @@ import polars as pl
 
 
 def pack(column: pl.Series) -> bytes:
-    column.to_frame("cells").write_parquet(packed := io.BytesIO(), compression="lz4", statistics=False)
+    packed = io.BytesIO()
+    column.to_frame("cells").write_parquet(packed, compression="lz4", statistics=False)
     return packed.getvalue()
 
 

@@ -84,7 +84,8 @@ def is_of_children(sheet: Sheet, declared: Mapping[str, FeatureConfig], decimal:
             continue
         ages = read_numbers(sheet[column], find_notations(sheet.table, [column], decimal)[column])
         ages = ages[np.isfinite(ages) & (ages >= 0)]
-        if scale := measure_of(column, own, ages, children=False):
+        scale = measure_of(column, own, ages, children=False)
+        if scale:
             return is_childhood(scale, float(np.median(ages)))
         # Ages that start like years and run on past them are months or days.
         if len(ages) and recognise(column, own.unit, ages, children=False):

@@ -48,7 +48,7 @@ class Sheet:
     numbers: list[Integers]
     """Each part's row numbers."""
     kept: Flags
-    """Of all the parts' rows."""
+    """This marks the rows that are kept, among those of all the parts."""
 
     @classmethod
     def load(cls, path: Path, reading: Reading, expected: Sequence[str]) -> Self:
@@ -57,7 +57,8 @@ class Sheet:
             for run in _runs(table):
                 parts.append({column.name: pack(column) for column in pl.concat(chunk.cells for chunk in run)})
                 numbers.append(np.concatenate([chunk.rows for chunk in run]))
-        if not (count := sum(map(len, numbers))):
+        count = sum(map(len, numbers))
+        if not count:
             raise InputError(f"{table.name} has a header but no patients. Add a row for each.")
         return cls(table, parts, numbers, np.ones(count, bool))
 
@@ -99,7 +100,8 @@ class Sheet:
         names: list[str] = []
         codes = []
         for spelling in spellings.to_list():
-            if (folded := key(spelling)) not in missing and folded not in indices:
+            folded = key(spelling)
+            if folded not in missing and folded not in indices:
                 indices[folded] = len(names)
                 names.append(spelling.strip())
             codes.append(indices.get(folded, -1))

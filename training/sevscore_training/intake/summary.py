@@ -23,7 +23,7 @@ def describe(feature: Feature) -> str:
 
 
 def show(found: Survey, cohort: Cohort) -> None:
-    """On standard error: it is no result."""
+    """Print the summary on standard error, which keeps standard output for results."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200

@@ -49,14 +49,16 @@ class Survey:
         if not (problems or any(column.feature for column in self.columns)):
             why = listing([f"{c.name} is {c.remark}" for c in self.columns if c.role == "left out"])
             problems.append(f"{name} has no column to learn from. Add one. {why}{'.' * bool(why)}".strip())
-        if (count := sum(column.feature is not None for column in self.columns)) > MOST_FEATURES:
+        count = sum(column.feature is not None for column in self.columns)
+        if count > MOST_FEATURES:
             problems.append(
                 f"{name} has {count:,} features; a model may have {MOST_FEATURES:,}. Choose with --features."
             )
         return problems
 
     def cohort(self) -> Cohort:
-        if problems := self.problems:
+        problems = self.problems
+        if problems:
             more = [f"There are {len(problems) - PROBLEMS_SHOWN} more."] * (len(problems) > PROBLEMS_SHOWN)
             raise InputError("\n".join([*problems[:PROBLEMS_SHOWN], *more]))
         used = [(column.feature, column) for column in self.columns if column.feature]
@@ -160,7 +162,8 @@ def _without_repeats(columns: list[Column]) -> list[Column]:
     for column in columns:
         if column.feature:
             content = repr(column.feature.choices), sha256(np.nan_to_num(column.values, nan=np.inf).tobytes()).digest()
-            if (original := first.setdefault(content, column.name)) != column.name:
+            original = first.setdefault(content, column.name)
+            if original != column.name:
                 column = replace(column, role="left out", remark=f"a copy of {original}", feature=None)
         kept.append(column)
     return kept

@@ -54,7 +54,8 @@ def gives_away(feature: Feature, values: Floats, outcomes: Integers) -> bool:
     worse = table[:, ::-1].cumsum(axis=1)[:, ::-1]
     for inside in [*worse.T[1:], *table.T[1:-1]]:
         outside = table.sum(axis=1) - inside
-        if (rarer := min(inside.sum(), outside.sum())) >= 10:
+        rarer = min(inside.sum(), outside.sum())
+        if rarer >= 10:
             ordered = feature.kind == "number" and len(distinct) > count + 1
             errors = _fewest_errors_of_a_cut(inside, outside, np.isnan(distinct)) if ordered else None
             if (np.minimum(inside, outside).sum() if errors is None else errors) <= 0.05 * rarer:
@@ -90,12 +91,14 @@ def hidden_codes(features: list[Feature], values: Floats) -> list[str]:
     """Numbers that seem to stand for something else."""
     numbers = [(f.name, column) for f, column in zip(features, values.T, strict=True) if f.kind == "number"]
     notices = []
-    if coded := [name for name, column in numbers if _has_missing_code(column[~np.isnan(column)])]:
+    coded = [name for name, column in numbers if _has_missing_code(column[~np.isnan(column)])]
+    if coded:
         notices.append(
             f"A value such as 99 or -1 lies far from all others in {listing(coded)}. "
             "If it means a missing value, declare it as `missing` for that column."
         )
-    if coded := [name for name, _ in numbers if names_a_code(name)]:
+    coded = [name for name, _ in numbers if names_a_code(name)]
+    if coded:
         notices.append(f'Read as numbers: {listing(coded)}. For codes that have no order, declare kind = "level".')
     return notices
 

@@ -1,4 +1,11 @@
-"""The linear and additive encoders: a sum of one piecewise-linear curve per column, straight or not."""
+"""The linear and additive encoders: a sum of one piecewise-linear curve per column, straight or not.
+
+The score is  s = Σ f[j](x[j]).  Each curve f[j] is a weighted sum of ramps, which rise from 0 to 1 between two knots.
+The weights minimise the penalised negative log likelihood of `stereotype.py`, under the prior of `_curve_prior`.
+
+Penalising a curve's rises from knot to knot is the idea of P-splines (Eilers and Marx, 1996), as the JOPS package
+describes them: https://rdrr.io/cran/JOPS/man/JOPS.html. The pieces here are straight, and the knots are quantiles.
+"""
 
 from dataclasses import dataclass
 
@@ -15,6 +22,7 @@ LINEAR_SLOPE_SD, ADDITIVE_SLOPE_SD = 0.3, 0.1
 """Curves can bend to serve one boundary at the others' cost, so their head's slopes are held closer together."""
 MOST_SEGMENTS = 16
 SEGMENTS_IN_ALL = 600
+"""The curves share about this many segments, so each gets fewer when the columns are many."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +32,12 @@ class Additive:
     bias: float
     intercepts: Floats
     slopes: Floats
-    """With the intercepts, the linear head that was fitted together with the encoder."""
+    """(boundaries,): these and the intercepts make the linear head that was fitted together with the encoder."""
     covariance: Floats
-    """Of the weights."""
-    freedom: float
+    """(weights, weights): the covariance of the estimated weights."""
+    effective_parameters: float
     rows: int
+    """The fit used this many rows, which may be a sample of the cohort."""
 
     @property
     def score(self) -> Layer:
@@ -56,7 +65,7 @@ def fit_linear(sample: Sample) -> Additive:
 def fit_additive(sample: Sample) -> Additive:
     segments = int(np.clip(SEGMENTS_IN_ALL // max(1, sample.numeric.sum()), 3, MOST_SEGMENTS))
     even = np.linspace(0, 1, segments + 1)
-    levels = (even + (1 - np.cos(np.pi * even)) / 2)[1:-1] / 2  # Denser in the tails, where the sick are.
+    levels = (even + (1 - np.cos(np.pi * even)) / 2)[1:-1] / 2  # Knots are denser in the tails, where the sick are.
     knots = [
         np.union1d([0.0, 1], np.quantile(column, levels, method="inverted_cdf") if numeric else [])
         for column, numeric in zip(sample.x.T, sample.numeric, strict=True)
@@ -81,7 +90,9 @@ def _fit(sample: Sample, basis: Layer, knots: list[Floats], spreads: Floats, slo
     estimate = model.fit(prior, sample.directions.repeat(sizes), slope_sd)
     weights, intercepts, slopes = model.split(estimate.parameters)
     covariance = _covariance(model, estimate, sample)[: len(weights), : len(weights)]
-    return Additive(basis, weights, -means @ weights, intercepts, slopes, covariance, estimate.freedom, len(x))
+    return Additive(
+        basis, weights, -means @ weights, intercepts, slopes, covariance, estimate.effective_parameters, len(x)
+    )
 
 
 def _curve_prior(column: Floats, knots: Floats, spread: float) -> list[Component]:

@@ -14,19 +14,22 @@ FOLDS = 5
 LARGE = 2000
 """From this many rows, two folds are enough to tune a model that only serves the validation."""
 
-Without = frozenset[int]
-"""The folds that a fit must not see."""
+ExcludedFolds = frozenset[int]
+"""These are the numbers of the folds that a fit must not see. The final model excludes none."""
 
 
 @dataclass(frozen=True)
 class Folds:
+    """The division of a cohort's rows into folds."""
+
     of_row: Integers
+    """(rows,): each row's fold, numbered from 0."""
     judged: range
     """The folds that are held out in turn. The others are always trained on."""
 
     @classmethod
     def of(cls, cohort: Cohort, seed: int, enough_rows: int) -> Self:
-        """Stratified by outcome and grouped by patient. As many are judged as hold `enough_rows`, and at least 2."""
+        """Split by patient, stratified by outcome. Enough folds are judged to hold `enough_rows`, and at least 2."""
         _, owners = np.unique(cohort.patients, return_inverse=True)
         patients = owners.max() + 1
         if patients < FOLDS:
@@ -41,14 +44,14 @@ class Folds:
     def inside(self, fold: int) -> Integers:
         return np.flatnonzero(self.of_row == fold)
 
-    def outside(self, without: Without) -> Integers:
-        return np.flatnonzero(~np.isin(self.of_row, list(without)))
+    def outside(self, excluded: ExcludedFolds) -> Integers:
+        return np.flatnonzero(~np.isin(self.of_row, list(excluded)))
 
-    def tuning(self, without: Without) -> list[int]:
+    def tuning(self, excluded: ExcludedFolds) -> list[int]:
         """The folds on which a model that must not see some is chosen and calibrated."""
-        others, count = [fold for fold in self.judged if fold not in without], len(self.judged)
-        if without and len(self.of_row) >= LARGE:
-            return [fold for fold in others if {(fold - 1) % count, (fold + 1) % count} & without]
+        others, count = [fold for fold in self.judged if fold not in excluded], len(self.judged)
+        if excluded and len(self.of_row) >= LARGE:
+            return [fold for fold in others if {(fold - 1) % count, (fold + 1) % count} & excluded]
         return others
 
     @property

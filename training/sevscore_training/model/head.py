@@ -2,6 +2,14 @@
 
 For each boundary, the head gives the log odds of the worse category against its better neighbour; the logits are
 their running sum. Each rises with the score, so the risk of "k or worse" can never fall as the score rises.
+The head is that of Csirmaz, "Estimating from no data" (2025), which docs/studies.md reproduces.
+
+Calibration holds the scores fixed. Over a shift d for each boundary and a log factor u for each segment, it minimises
+
+    -Σ log P(outcome | score) + |d|² / (2 SHIFT_SD²) + u'Qu / 2,
+
+where Q is the precision of `_factor_prior`. With two categories and one segment this is a penalised form of Platt
+scaling, the "sigmoid" method of scikit-learn's `CalibratedClassifierCV`.
 """
 
 from dataclasses import dataclass
@@ -15,10 +23,11 @@ from sevscore_training.model.layers import Activation, Dense, Layer, chain, curv
 from sevscore_training.model.newton import Block, Component, Evaluation, maximise, smooth_shape
 
 BINS = 200
+"""Calibration pools the scores into bins, cut by this many even steps and as many quantiles."""
 FACTOR_VARIANCE = 0.04
-"""The first guess: a slope may well be a fifth too steep, or too flat."""
+"""A log factor's variance starts from this guess: a slope may well be a fifth too steep, or too flat."""
 SHIFT_SD = 5.0
-"""Of the prior on how far calibration shifts a boundary's log odds: wide, but finite if a category has no patient."""
+"""The prior on a shift has this standard deviation, in log odds. It keeps the fit finite if a category is empty."""
 
 
 def running_sum(boundaries: int) -> Floats:
@@ -27,7 +36,7 @@ def running_sum(boundaries: int) -> Floats:
 
 
 def boundary_covariance(at_least: Floats) -> Floats:
-    """(n, boundaries, boundaries): of the events "k or worse", from their probabilities (n, boundaries)."""
+    """Give the covariance (n, boundaries, boundaries) of the events "k or worse" from their risks (n, boundaries)."""
     joint = np.minimum(at_least[:, :, None], at_least[:, None])
     return joint - at_least[:, :, None] * at_least[:, None]
 
@@ -74,7 +83,7 @@ class Calibration:
     training_scores: Floats
     training_outcomes: Integers
     tuning_scores: Floats
-    """Out of sample, where the encoder is flexible enough for that to matter."""
+    """These scores are out of sample, where the encoder is flexible enough for that to matter."""
     tuning_outcomes: Integers
 
 

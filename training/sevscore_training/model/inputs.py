@@ -20,7 +20,7 @@ MOST_COLUMNS = 2000
 MOST_CELLS = 20_000_000
 """A fit takes a random sample of the rows that would make a larger matrix."""
 LEAST_SPREAD = 1e-3
-"""That of a million rows with one outlier, which a sample of them may have missed."""
+"""A column's standard deviation counts as at least this, which is what one outlier in a million rows gives."""
 DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}
 
 
@@ -65,7 +65,8 @@ class Inputs:
             if not feature.levels:
                 ramps += _ramps(index, feature, present.min(), present.max())
         counts = np.array([len(feature.levels) for feature in features])
-        if (width := len(ramps) + counts.sum()) > MOST_COLUMNS:
+        width = len(ramps) + counts.sum()
+        if width > MOST_COLUMNS:
             raise InputError(
                 f"The features and their levels make {width:,} columns, and a model takes up to {MOST_COLUMNS:,}."
                 " Leave some out with --ignore, or merge levels."

@@ -13,7 +13,7 @@ import numpy as np
 from sevscore.arrays import Floats, Integers
 from sevscore_training.cohort import Cohort
 from sevscore_training.model.additive import Additive, fit_additive, fit_linear
-from sevscore_training.model.folds import Folds, Without
+from sevscore_training.model.folds import ExcludedFolds, Folds
 from sevscore_training.model.inputs import Inputs, Sample
 from sevscore_training.model.layers import Layer, chain, run
 from sevscore_training.model.network import fit_blurred, fit_network
@@ -41,43 +41,43 @@ class Members:
         self.stages = cache(self._stages)
         self.unseen_severities = cache(self._unseen_severities)
 
-    def unseen(self, fitted: Callable[[Without], Layer], without: Without) -> Floats:
+    def unseen(self, fitted: Callable[[ExcludedFolds], Layer], excluded: ExcludedFolds) -> Floats:
         """For each tuning row, what a layer gives when fitted without the row's fold, and without those named."""
         parts = [
-            run(chain(self.inputs(without | {fold}), fitted(without | {fold})), self.cohort.values, rows)
-            for fold, rows in self._tuning_rows(without).items()
+            run(chain(self.inputs(excluded | {fold}), fitted(excluded | {fold})), self.cohort.values, rows)
+            for fold, rows in self._tuning_rows(excluded).items()
         ]
         return np.vstack(parts)[:, 0]
 
-    def seen(self, layer: Layer, without: Without) -> Floats:
+    def seen(self, layer: Layer, excluded: ExcludedFolds) -> Floats:
         """What a layer over the inputs gives for the `training_rows`."""
-        return run(chain(self.inputs(without), layer), self.cohort.values, self.training_rows(without))[:, 0]
+        return run(chain(self.inputs(excluded), layer), self.cohort.values, self.training_rows(excluded))[:, 0]
 
-    def training_rows(self, without: Without) -> Integers:
+    def training_rows(self, excluded: ExcludedFolds) -> Integers:
         """All of them for the final model; enough of them for one that only serves the validation."""
-        rows = self.folds.outside(without)
-        return rows[:: math.ceil(len(rows) / MOST_SCALING_ROWS)] if without else rows
+        rows = self.folds.outside(excluded)
+        return rows[:: math.ceil(len(rows) / MOST_SCALING_ROWS)] if excluded else rows
 
-    def tuning_outcomes(self, without: Without) -> Integers:
-        return np.concatenate([self.cohort.outcomes[rows] for rows in self._tuning_rows(without).values()])
+    def tuning_outcomes(self, excluded: ExcludedFolds) -> Integers:
+        return np.concatenate([self.cohort.outcomes[rows] for rows in self._tuning_rows(excluded).values()])
 
-    def _tuning_rows(self, without: Without) -> dict[int, Integers]:
-        return {fold: self._tuning[fold] for fold in self.folds.tuning(without)}
+    def _tuning_rows(self, excluded: ExcludedFolds) -> dict[int, Integers]:
+        return {fold: self._tuning[fold] for fold in self.folds.tuning(excluded)}
 
-    def _inputs(self, without: Without) -> Inputs:
-        return Inputs.fit(self.cohort.features, self.cohort.values, self.training_rows(without))
+    def _inputs(self, excluded: ExcludedFolds) -> Inputs:
+        return Inputs.fit(self.cohort.features, self.cohort.values, self.training_rows(excluded))
 
-    def _sample(self, without: Without) -> Sample:
-        return Sample.of(self.cohort, self.folds.outside(without), self.inputs(without), self._seed)
+    def _sample(self, excluded: ExcludedFolds) -> Sample:
+        return Sample.of(self.cohort, self.folds.outside(excluded), self.inputs(excluded), self._seed)
 
-    def _additive(self, member: str, without: Without) -> Additive:
-        return ADDITIVE[member](self._sample(without))
+    def _additive(self, member: str, excluded: ExcludedFolds) -> Additive:
+        return ADDITIVE[member](self._sample(excluded))
 
-    def _stages(self, member: str, without: Without) -> list[Layer]:
+    def _stages(self, member: str, excluded: ExcludedFolds) -> list[Layer]:
         """From the inputs to severity, at each stage of training that may be chosen."""
         if member in ADDITIVE:
-            return [self.additive(member, without).severity]
-        return FLEXIBLE[member](self._sample(without))
+            return [self.additive(member, excluded).severity]
+        return FLEXIBLE[member](self._sample(excluded))
 
-    def _unseen_severities(self, member: str, stage: int, without: Without) -> Floats:
-        return self.unseen(lambda left_out: self.stages(member, left_out)[stage], without)
+    def _unseen_severities(self, member: str, stage: int, excluded: ExcludedFolds) -> Floats:
+        return self.unseen(lambda left_out: self.stages(member, left_out)[stage], excluded)

@@ -1,7 +1,15 @@
 """Penalised maximum likelihood by Newton's method, with the penalties learned from the data.
 
-A penalty is a Gaussian prior, whose covariance is a sum of components. Each component's variance is moved toward the
-maximum of the marginal likelihood by MacKay's fixed-point update, so that no search over penalties is needed.
+The fit minimises  loss(θ) + θ'Pθ / 2,  where the loss is the negative log likelihood. Each step solves the quadratic
+approximation, under any constraints on signs, and is halved until the objective falls enough.
+
+P is the precision of a Gaussian prior, whose covariance is a sum of components. In the early steps, each component's
+variance moves toward the maximum of the marginal likelihood, so that no search over penalties is needed:
+
+    variance = squared size of the component's part of θ / its effective degrees of freedom.
+
+This is the update of MacKay, "Bayesian interpolation" (1992), as scikit-learn's `BayesianRidge` applies it to one
+variance. Here each variance is also shrunk toward those of its family.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,11 +25,12 @@ from sevscore.arrays import Floats, Integers
 from sevscore.errors import InputError
 
 TUNING_STEPS = range(1, 10)
+"""The variances are updated after these steps, and then held so that the fit can converge."""
 MOST_STEPS = 300
 TOLERANCE = 1e-4
-"""Of the loss that one more step would remove."""
+"""The fit has converged when one more step promises to lower the objective by less than this."""
 LARGEST_VARIANCE = 25.0
-"""Keeps the fit finite where a feature separates the categories."""
+"""This cap on a variance keeps the fit finite where a feature separates the categories."""
 FAMILY_WEIGHT = 4.0
 GUESS_WEIGHT = 0.5
 """How many parameters' worth of evidence pull a variance toward its family's, and the family's toward its guess."""
@@ -32,7 +41,7 @@ class Evaluation(NamedTuple):
     """The negative log likelihood."""
     gradient: Floats
     information: Floats
-    """Fisher's: the expected Hessian."""
+    """The Fisher information is the expected Hessian, as (parameters, parameters)."""
     remainder: Floats
     """The Hessian less the information."""
 
@@ -42,10 +51,14 @@ Likelihood = Callable[[Floats], Evaluation]
 
 @dataclass(frozen=True)
 class Component:
+    """One term of a prior's covariance: a fixed shape times a variance that is learned."""
+
     family: str
+    """Components of the same family have their variances shrunk toward each other."""
     shape: Floats
     """The covariance at variance 1."""
     guess: float
+    """The variance starts from this value."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +77,8 @@ class Estimate:
     """The prior's precision."""
 
     @property
-    def freedom(self) -> float:
-        """The effective number of parameters."""
+    def effective_parameters(self) -> float:
+        """Count the effective degrees of freedom: a parameter counts for less, the more its prior decides it."""
         return float(len(self.parameters) - np.sum(self.covariance * self.penalty))
 
 
@@ -85,7 +98,8 @@ def maximise(
             return Estimate(parameters + move, covariance, penalty)
         length = 1.0
         while length * gain > TOLERANCE / 100:
-            there = likelihood(trial := parameters + length * move)
+            trial = parameters + length * move
+            there = likelihood(trial)
             if there.loss + trial @ penalty @ trial / 2 <= objective - length * gain / 10:
                 parameters, here = trial, there
                 break
@@ -116,7 +130,7 @@ def _precision(blocks: Sequence[Block], variances: list[Floats], size: int) -> F
 
 
 def _tuned(blocks: Sequence[Block], variances: list[Floats], estimate: Estimate) -> list[Floats]:
-    """A component's new variance is the squared size of its part of the estimate over the freedom that it used."""
+    """Apply MacKay's update to each variance. `dof` is a component's effective degrees of freedom."""
     evidence = []
     totals: dict[str, Floats] = {}
     for block, weights in zip(blocks, variances, strict=True):
@@ -124,14 +138,14 @@ def _tuned(blocks: Sequence[Block], variances: list[Floats], estimate: Estimate)
         pull = precision @ estimate.parameters[block.span]
         learned = precision - precision @ estimate.covariance[block.span, block.span] @ precision
         for component, variance in zip(block.components, weights, strict=True):
-            size, freedom = variance**2 * pull @ component.shape @ pull, variance * np.sum(component.shape * learned)
-            evidence.append((component.family, np.maximum([size, freedom], 0)))
+            size, dof = variance**2 * pull @ component.shape @ pull, variance * np.sum(component.shape * learned)
+            evidence.append((component.family, np.maximum([size, dof], 0)))
             totals.setdefault(component.family, GUESS_WEIGHT * np.array([component.guess, 1]))
             totals[component.family] += evidence[-1][1]
-    shared = {family: size / freedom for family, (size, freedom) in totals.items()}
+    shared = {family: size / dof for family, (size, dof) in totals.items()}
     tuned = (
-        min((size + FAMILY_WEIGHT * shared[family]) / (freedom + FAMILY_WEIGHT), LARGEST_VARIANCE)
-        for family, (size, freedom) in evidence
+        min((size + FAMILY_WEIGHT * shared[family]) / (dof + FAMILY_WEIGHT), LARGEST_VARIANCE)
+        for family, (size, dof) in evidence
     )
     return [np.array([next(tuned) for _ in block.components]) for block in blocks]
 

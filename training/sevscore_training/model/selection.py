@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, nnls
 
 from sevscore.arrays import Flags, Floats, Integers
-from sevscore_training.model.folds import Without
+from sevscore_training.model.folds import ExcludedFolds
 from sevscore_training.model.members import Members
 from sevscore_training.model.trees import STAGES
 
@@ -32,20 +32,20 @@ class Part:
     share: float = 1
 
 
-def choose(members: Members, without: Without) -> list[Part]:
+def choose(members: Members, excluded: ExcludedFolds) -> list[Part]:
     """The best stage of each candidate, blended; those that add nothing are left out."""
-    truth = truth_of(members, without)
-    stages = [_best_stage(member, members, without) for member in CANDIDATES]
-    estimates = [members.unseen_severities(*pair, without) for pair in zip(CANDIDATES, stages, strict=True)]
+    truth = truth_of(members, excluded)
+    stages = [_best_stage(member, members, excluded) for member in CANDIDATES]
+    estimates = [members.unseen_severities(*pair, excluded) for pair in zip(CANDIDATES, stages, strict=True)]
     shares = simplest_shares(np.column_stack(estimates) - truth[:, None], float(truth.var()))
     return [part for part in map(Part, CANDIDATES, stages, shares.tolist()) if part.share]
 
 
-def _best_stage(member: str, members: Members, without: Without) -> int:
+def _best_stage(member: str, members: Members, excluded: ExcludedFolds) -> int:
     """Training goes on until two stages in a row have not paid."""
-    truth, best, least = truth_of(members, without), 0, np.inf
+    truth, best, least = truth_of(members, excluded), 0, np.inf
     for stage in range(len(STAGES) if "trees" in member else 1):
-        error = float(np.mean((members.unseen_severities(member, stage, without) - truth) ** 2))
+        error = float(np.mean((members.unseen_severities(member, stage, excluded) - truth) ** 2))
         if error < least - NEGLIGIBLE * truth.var():
             best, least = stage, error
         elif stage == best + 2:
@@ -86,28 +86,28 @@ def _shares(errors: Floats, kept: Flags) -> Floats:
     return shares / float(shares.sum())
 
 
-def with_blurred(parts: list[Part], members: Members, without: Without) -> list[Part]:
+def with_blurred(parts: list[Part], members: Members, excluded: ExcludedFolds) -> list[Part]:
     """Add the blurred network where severity is too flat to say who is near a boundary, if it costs little."""
-    plain, truth = severities(parts, members, without), truth_of(members, without)
+    plain, truth = severities(parts, members, excluded), truth_of(members, excluded)
     if np.mean((plain - truth) ** 2) >= PILED_UP * truth.var():
         return parts
-    outcomes = members.tuning_outcomes(without)
+    outcomes = members.tuning_outcomes(excluded)
     tolerated = _best_skill(plain, outcomes) - BLURRED_COST
     for share in BLURRED_SHARES:
         mixed = [*(replace(part, share=part.share * (1 - share)) for part in parts), Part("blurred network", 0, share)]
-        if _best_skill(severities(mixed, members, without), outcomes) >= tolerated:
+        if _best_skill(severities(mixed, members, excluded), outcomes) >= tolerated:
             return mixed
     return parts
 
 
-def severities(parts: list[Part], members: Members, without: Without) -> Floats:
+def severities(parts: list[Part], members: Members, excluded: ExcludedFolds) -> Floats:
     """The blend's estimate for each tuning row."""
-    estimates = [members.unseen_severities(part.member, part.stage, without) for part in parts]
+    estimates = [members.unseen_severities(part.member, part.stage, excluded) for part in parts]
     return np.average(estimates, axis=0, weights=[part.share for part in parts]).astype(float)
 
 
-def truth_of(members: Members, without: Without) -> Floats:
-    return members.tuning_outcomes(without) / (len(members.cohort.categories) - 1)
+def truth_of(members: Members, excluded: ExcludedFolds) -> Floats:
+    return members.tuning_outcomes(excluded) / (len(members.cohort.categories) - 1)
 
 
 def _best_skill(scores: Floats, outcomes: Integers) -> float:

@@ -1,4 +1,18 @@
-"""The linear bottleneck with a linear head: Anderson's ordered stereotype model."""
+"""The linear bottleneck with a linear head: Anderson's ordered stereotype model.
+
+A row x has the score s = x·w. At the boundary between categories k - 1 and k,
+
+    log(P(k) / P(k - 1)) = a[k] + b[k] s,    with b[k] > 0.
+
+The fit minimises, over w, a and log b,
+
+    -Σ log P(outcome | x) + w'Qw / 2 + |a|² / (2 INTERCEPT_SD²) + |log b|² / (2 slope_sd²) + PIN m² / 2,
+
+where Q is the precision of the weights' prior and m is a weighted mean of log b.
+
+The model is that of Anderson (1984), as Stata's manual describes it: https://www.stata.com/manuals/rslogit.pdf.
+Positive slopes, which keep the categories in order, and the penalties are additions to it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +27,11 @@ from sevscore_training.model.head import running_sum
 from sevscore_training.model.newton import Block, Estimate, Evaluation, maximise
 
 INTERCEPT_SD = 100.0
+"""The prior on each intercept has this standard deviation, in log odds. It only keeps the fit finite."""
 PIN = 1e6
+"""This penalty holds the mean log slope at 0. Otherwise weights could double and slopes halve, to no effect."""
 BLOCK = 4096
+"""The likelihood is summed over this many rows at a time."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +41,15 @@ class Stereotype:
     x: Floats
     """(rows, columns), centred."""
     outcomes: Integers
+    """(rows,): each row's category."""
     counts: Floats
+    """(categories,): the number of rows in each."""
 
     def fit(self, prior: Sequence[Block], signs: Integers, slope_sd: float) -> Estimate:
         """Starts from equal slopes, where the problem is convex. An empty prior leaves the weights unpenalised.
 
-        `slope_sd` is of the prior on each log slope: free slopes run to 0 beside a rare category.
+        `signs` has 1 or -1 for each weight that must keep that sign, and 0 for a free one. `slope_sd` is the standard
+        deviation of the prior on each log slope, without which a slope beside a rare category runs to 0.
         """
         columns, boundaries = self.x.shape[1], len(self.counts) - 1
         start = np.concatenate([np.zeros(columns), np.diff(np.log(self.counts)), np.zeros(boundaries)])
@@ -41,7 +61,7 @@ class Stereotype:
         return maximise(self, start, prior, penalty, np.pad(signs, (0, 2 * boundaries)))
 
     def split(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
-        """Weights, intercepts and slopes."""
+        """Unpack the weights (columns,), the intercepts (boundaries,) and the slopes (boundaries,)."""
         intercepts, log_slopes = parameters[self.x.shape[1] :].reshape(2, -1)
         return parameters[: self.x.shape[1]], intercepts, np.exp(log_slopes.clip(-30, 30))
 
@@ -50,7 +70,7 @@ class Stereotype:
         return reduce(lambda total, more: Evaluation(*map(add, total, more)), blocks)
 
     def row_gradients(self, parameters: Floats) -> Floats:
-        """(rows, parameters)."""
+        """Give the gradient of each row's loss, as (rows, parameters)."""
         scores, _, residuals, _ = self._predict(parameters, slice(None))
         slopes = self.split(parameters)[2]
         return np.hstack([self.x * (slopes @ residuals)[:, None], residuals.T, (residuals * scores).T * slopes])

@@ -40,7 +40,8 @@ def summarise(evaluation: Data) -> str:
         table(["Boundary", "AUC", "Sensitivity", "Specificity", "Calibration intercept", "Slope"], boundaries),
         table(["Feature", "PSI", "Missing", "At training", "Drifted"], drift),
     ]
-    if existing := evaluation.get("existing_score"):
+    existing = evaluation.get("existing_score")
+    if existing:
         orc = ["ORC", *map(interval, existing["orc"].values())]
         parts.append(table([f"On {existing['rows']:,} rows", "This model", existing["column"], "Difference"], [orc]))
     for column, split in evaluation["subgroups"].items():

@@ -11,9 +11,10 @@ from torch.nn.functional import cross_entropy
 
 from sevscore.arrays import Floats, Integers
 from sevscore_training.cohort import Cohort
+from sevscore_training.evidence.design import Design, width
 from sevscore_training.studies import stack
 
-Model = Callable[[Floats], tuple[Floats, Integers]]
+Predictor = Callable[[Floats], tuple[Floats, Integers]]
 """From patients' values to their scores and categories."""
 
 UNITS = 8
@@ -22,7 +23,7 @@ STARTS = 4
 """Networks this narrow often stall. The start with the least training loss is kept."""
 
 
-def classifier(cohort: Cohort, epochs: int) -> Model:
+def classifier(cohort: Cohort, epochs: int) -> Predictor:
     """Six ReLU layers under a softmax. It has no score of its own, so its expected category stands in."""
     size = len(cohort.categories)
     network = _fit(cohort, 6, size, lambda out, seen: cross_entropy(out.mT, seen, reduction="none"), epochs)
@@ -34,7 +35,7 @@ def classifier(cohort: Cohort, epochs: int) -> Model:
     return predict
 
 
-def regression(cohort: Cohort, epochs: int) -> Model:
+def regression(cohort: Cohort, epochs: int) -> Predictor:
     """Two ReLU layers, fitted to the targets 0, 1 and 2 by squared error."""
     network = _fit(cohort, 2, 1, lambda out, seen: (out[..., 0] - seen) ** 2, epochs)
 
@@ -48,13 +49,13 @@ def regression(cohort: Cohort, epochs: int) -> Model:
 def _fit(
     cohort: Cohort, depth: int, outputs: int, loss: Callable[[Tensor, Tensor], Tensor], epochs: int
 ) -> Callable[[Floats], Tensor]:
-    centre, spread = cohort.values.mean(axis=0), cohort.values.std(axis=0)
+    design = Design(cohort.features, cohort.values)
 
     def inputs_for(values: Floats) -> Tensor:
-        return torch.tensor((values - centre) / spread, dtype=torch.float32).expand(STARTS, -1, -1)
+        return torch.tensor(design(values)).expand(STARTS, -1, -1)
 
     network = nn.Sequential()
-    for before, after in pairwise([len(centre), *[UNITS] * depth]):
+    for before, after in pairwise([width(cohort.features), *[UNITS] * depth]):
         network.extend([stack.Linear(STARTS, before, after, gain=math.sqrt(6)), nn.ReLU()])
     network.append(stack.Linear(STARTS, UNITS, outputs))
 

@@ -1,8 +1,6 @@
 """E. P. Csirmaz's study of a continuous score learned from categories, with our default beside his three models."""
 
 from collections.abc import Callable
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -33,7 +31,7 @@ def reproduce(*, rows: int, epochs: int, seed: int, progress: Callable[[str], No
     progress("Training the bottlenecks")
     linear = _train(training, "linear", seed)
     scorers = {"Linear bottleneck": linear, "sevscore's default": _train(training, "auto", seed)}
-    models |= {name: _as_model(scorer) for name, scorer in scorers.items()}
+    models |= {name: _as_predictor(scorer) for name, scorer in scorers.items()}
 
     near, judged = simulate.nearness(fresh.values, seed), {name: model(fresh.values) for name, model in models.items()}
     results = [
@@ -61,12 +59,11 @@ def reproduce(*, rows: int, epochs: int, seed: int, progress: Callable[[str], No
 
 
 def _train(cohort: Cohort, encoder: Encoder, seed: int) -> Scorer:
-    with TemporaryDirectory() as folder:
-        pipeline.train(cohort, out := Path(folder, encoder), encoder=encoder, seed=seed)
-        return Scorer.load(out)
+    model = pipeline.fit_model(cohort, encoder=encoder, seed=seed)
+    return Scorer(encoder, model.sidecar, model.onnx)
 
 
-def _as_model(scorer: Scorer) -> baselines.Model:
+def _as_predictor(scorer: Scorer) -> baselines.Predictor:
     def predict(values: Floats) -> tuple[Floats, Integers]:
         scores, _ = scorer.graph.run(values)
         return scores, categorise(scores, np.array(scorer.sidecar.thresholds))

@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 from sevscore import Scorer
 from sevscore.arrays import Floats, Integers
 from sevscore_training.report.canvas import BLUE, GREY, INK, ORANGE, shades, svg
-from sevscore_training.studies.baselines import Model
+from sevscore_training.studies.baselines import Predictor
 from sevscore_training.studies.simulate import CATEGORIES, NAMES, RANGES, outcomes_of
 
 MAP_PRESSURE = 40
@@ -27,7 +27,7 @@ def histograms(scores: dict[str, Floats], outcomes: Integers) -> str:
     return _with_key(figure)
 
 
-def outcome_maps(models: dict[str, Model]) -> str:
+def outcome_maps(models: dict[str, Predictor]) -> str:
     """The true outcome and each model's category, over weight and age, for one kind of patient."""
     weight, age = np.meshgrid(*(np.linspace(*RANGES[name], MAP_POINTS) for name in ("weight_deviation", "age")))
     patients = np.zeros((age.size, len(NAMES)))

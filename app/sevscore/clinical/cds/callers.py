@@ -35,7 +35,7 @@ CAUSES = {
 }
 
 Keys = dict[str, tuple[Any, list[str]]]
-"""By `kid`: the public key, and the algorithms that it may sign with."""
+"""Each `kid` maps to its public key and the algorithms that it may sign with."""
 
 
 class Untrusted(InputError):
@@ -60,7 +60,8 @@ class Callers:
         """Raises `Untrusted`, or `InputError` if the key file has become unusable."""
         keys = self._read_keys()
         try:
-            if (kid := jwt.get_unverified_header(token).get("kid")) not in keys:
+            kid = jwt.get_unverified_header(token).get("kid")
+            if kid not in keys:
                 raise Untrusted("its kid is not in the configured key set")
             key, algorithms = keys[kid]
             claims = jwt.decode(
@@ -79,7 +80,8 @@ class Callers:
 
     def _use_once(self, claims: dict[str, Any]) -> None:
         oldest = time.time() - OLDEST_TOKEN_SECONDS
-        if (issued := int(claims["iat"])) < oldest:
+        issued = int(claims["iat"])
+        if issued < oldest:
             raise Untrusted(f"it was issued over {OLDEST_TOKEN_SECONDS} seconds ago")
         name = sha256(json.dumps([claims["iss"], claims["jti"]]).encode()).digest()
         with self._lock, self._ledger as ledger:
@@ -89,7 +91,7 @@ class Callers:
             raise Untrusted("its jti was used before")
 
     def _read_keys(self) -> Keys:
-        """For each call, so that a key is added or withdrawn without a restart."""
+        """Read the key set anew for each call, so that a key is added or withdrawn without a restart."""
         try:
             return _parse_keys(self._key_file.read_bytes())
         except (OSError, ValueError, LookupError, TypeError, AttributeError, jwt.PyJWTError):

@@ -27,7 +27,8 @@ def score_card(model: Model, extraction: Extraction, answer: Explanation) -> dic
     sidecar, warnings = model.sidecar, patient_warnings(model, extraction, answer)
     band = sidecar.categories.index(answer["category"])
     closeness = "in the highest band"
-    if (distance := answer["distance_to_worse"]) is not None:
+    distance = answer["distance_to_worse"]
+    if distance is not None:
         gap = f"{distance:.2f}" if distance >= 0.01 else "just"
         closeness = f"{gap} below the threshold to {as_text(sidecar.band_names[band + 1])}"
     summary = f"{headline(model, answer, _short)}{'; see warnings' if warnings else ''}."

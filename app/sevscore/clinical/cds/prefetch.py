@@ -59,7 +59,8 @@ def read_hook(model: Model, data: Any, moment: Moment) -> Extraction:
     call = parse(HOOK_CALL, data, "request")
     prefetch = call.get("prefetch") or {}
     keys = {name: _key(query) for name, query in _queries(model.sidecar).items()}
-    if absent := [key for key in dict.fromkeys(["patient", *keys.values()]) if key not in prefetch]:
+    absent = [key for key in dict.fromkeys(["patient", *keys.values()]) if key not in prefetch]
+    if absent:
         raise Unavailable(
             f"These prefetch keys are absent: {', '.join(absent)}. Send all that /cds-services now lists."
         )
@@ -111,7 +112,8 @@ def _subject(call: HookCall, patient: Any) -> Subject:
     if patient.get("id") != wanted:
         raise refusal("other_patient", "The prefetched Patient is not the one whose chart is open.")
     entry: Entry = {"resource": patient}
-    if server := call.get("fhirServer"):
+    server = call.get("fhirServer")
+    if server:
         entry["fullUrl"] = f"{server.rstrip('/')}/Patient/{wanted}"
     return Subject(entry)
 

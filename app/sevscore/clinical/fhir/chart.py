@@ -52,7 +52,7 @@ class Found:
 
 
 def refusal(code: str, message: str) -> Refused:
-    """For a cause that lies in no one feature."""
+    """Build a refusal whose cause lies in no single feature."""
     return Refused([{"feature": "", "code": code, "message": message}])
 
 
@@ -85,7 +85,7 @@ class Records:
     )
     """Observations and their components, under each of their codes."""
     observations: list[Observation] = field(default_factory=list)
-    """In the Bundle's order."""
+    """The Observations keep the order that they have in the Bundle."""
     all_conditions: bool = False
     """The sender looked for every Condition that the model maps."""
     more_pages: bool = False

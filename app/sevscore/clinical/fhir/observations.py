@@ -35,7 +35,8 @@ def find_observation(
     readings: list[_Reading] = []
     passed_over: list[tuple[Span, Remark]] = []
     for reading in _readings(mapping, records, moment):
-        if remark := _why_not_a_result(reading, subject, moment):
+        remark = _why_not_a_result(reading, subject, moment)
+        if remark:
             passed_over.append((reading.when, remark))
         else:
             readings.append(reading)
@@ -86,7 +87,8 @@ def _has_value(part: Measurement) -> bool:
 def _when(observation: Observation, moment: Moment) -> Span:
     period = observation.get("effectivePeriod", {})
     text = observation.get("effectiveDateTime") or observation.get("effectiveInstant")
-    if when := moment.read(text or period.get("end") or period.get("start")):
+    when = moment.read(text or period.get("end") or period.get("start"))
+    if when:
         return when
     # A result may be issued long after the sample was taken, but never before.
     return Span(ANY_TIME.earliest, (moment.read(observation.get("issued")) or ANY_TIME).latest)
@@ -101,7 +103,8 @@ def _later_pages(records: Records, moment: Moment) -> Span:
 
 def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Remark | None:
     observation, entry = reading.observation, reading.entry
-    if why := NO_RESULT_STATUSES.get(observation.get("status", "")):
+    why = NO_RESULT_STATUSES.get(observation.get("status", ""))
+    if why:
         return Remark("passed_over", f"has an Observation that {why}, and was not used")
     if not subject.is_meant_by(observation.get("subject", {}), entry):
         raise Unusable(OTHER_PATIENT)

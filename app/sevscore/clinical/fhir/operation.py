@@ -58,7 +58,7 @@ class Inputs:
 
     @classmethod
     def read(cls, data: Any, query: Mapping[str, str]) -> Self:
-        """From a decoded Bundle or Parameters, and the parameters in the URL."""
+        """Read the request from a decoded Bundle or Parameters, and the parameters in the URL."""
         body = parse(BODY, data, "body")
         given: list[tuple[str, Any]] = [(name, value) for name, value in query.items() if name not in IGNORED_IN_URL]
         if body["resourceType"] == "Bundle":

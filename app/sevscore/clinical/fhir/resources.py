@@ -132,7 +132,7 @@ class Entry(Modifiable, total=False):
 class Bundle(Resource, total=False):
     type: Literal["collection", "searchset", "document", "message", "transaction", "batch", "batch-response",
                   "transaction-response"]  # fmt: skip
-    """Never `history`, whose older versions would pass for current ones."""
+    """A `history` Bundle is not accepted, because its older versions would pass for current ones."""
     total: int
     link: list[BundleLink]
     entry: list[Entry]

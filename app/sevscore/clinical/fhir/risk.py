@@ -23,7 +23,8 @@ def risk_assessment(model: Model, extraction: Extraction, answer: Answer) -> dic
     notes += [f"Warning: {warning['message']}" for warning in patient_warnings(model, extraction, answer)]
     # Without any period, a prediction would be a lifetime risk.
     period: dict[str, Any] = UNKNOWN
-    if days := sidecar.card.horizon_days:
+    days = sidecar.card.horizon_days
+    if days:
         end = time + timedelta(days=min(days, LONGEST_HORIZON_DAYS))
         period = {"start": time.isoformat(), "end": end.isoformat(timespec="seconds")}
     return {

@@ -29,7 +29,8 @@ def read_time(text: str | None, zone: tzinfo | None) -> Span | None:
         if text and _INSTANT.fullmatch(text):
             instant = datetime.fromisoformat(text)
             return Span(instant, instant)
-        if text and (date := _DATE.fullmatch(text)):
+        date = _DATE.fullmatch(text) if text else None
+        if date:
             year, month, day = date.groups()
             first = datetime(int(year), int(month or 1), int(day or 1), tzinfo=zone)
             last_month = int(month or 12)
