@@ -68,7 +68,8 @@ def main(folder: Path, quick: bool) -> None:
 
     def score(case: str, model: Path, *options, source: Path = table, target: Path = out, repeats: int = 1) -> float:
         command = sys.executable, "-m", "sevscore", "score", model, source, "--out", target, *options
-        report(case, *(figures := measure(*command, repeats=repeats)))
+        figures = measure(*command, repeats=repeats)
+        report(case, *figures)
         return figures[0]
 
     print(f"| Case ({len(os.sched_getaffinity(0))} cores) | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|")
@@ -86,7 +87,8 @@ def main(folder: Path, quick: bool) -> None:
         write_patients(demo, 10_000_000, table)
         score("10 million rows", demo)
         score("10 million rows, `--sort`", demo, "--sort")
-        pl.scan_csv(table).sink_parquet(parquet := folder / "patients.parquet")
+        parquet = folder / "patients.parquet"
+        pl.scan_csv(table).sink_parquet(parquet)
         score("10 million rows, Parquet in and out", demo, source=parquet, target=folder / "scored.parquet")
     for count in (20, 200):
         number = {"kind": "number", "limits": (0, 100), "training_range": (0, 100), "typical": 50}

@@ -66,7 +66,8 @@ def write_wide(rows, file):
 def train(write, rows):
     """Seconds and peak gigabytes."""
     with TemporaryDirectory() as folder:
-        order = write(rows, file := Path(folder, "cohort.csv"))
+        file = Path(folder, "cohort.csv")
+        order = write(rows, file)
         options = ["--outcome", "outcome", "--order", order, "--out", Path(folder, "model")]
         start = time.perf_counter()
         process = subprocess.Popen(
