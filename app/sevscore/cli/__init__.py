@@ -1,6 +1,7 @@
 """The `sevscore` command. Each command is a module here, which imports what is heavy only when it runs."""
 
 import os
+import signal
 import sys
 from importlib.util import find_spec
 
@@ -75,5 +76,22 @@ def run(arguments: list[str] | None = None) -> int:
     return status
 
 
+def _exit_on_signals() -> None:
+    """Make SIGTERM and SIGHUP unwind the stack, as Ctrl-C does, so that drafts and temporary files are removed."""
+    stopping = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+
+    def stop(number: int, _: object) -> None:
+        # A closing terminal can send a second signal, which must not interrupt the removal.
+        for each in stopping:
+            signal.signal(each, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    for each in stopping:
+        if signal.getsignal(each) != signal.SIG_IGN:  # `nohup` asks that SIGHUP be ignored.
+            signal.signal(each, stop)
+
+
 def main() -> None:
+    if sys.argv[1:2] != ["serve"]:  # The server handles signals itself.
+        _exit_on_signals()
     sys.exit(run())

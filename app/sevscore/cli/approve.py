@@ -23,7 +23,7 @@ def approve(model: Path, /, *, by: str, reason: str) -> None:
 
     from sevscore import Scorer
     from sevscore.artifact.approval import APPROVAL, LONGEST_NAME, LONGEST_REASON, Approval, notices_of
-    from sevscore.tables.write.formats import whole_file
+    from sevscore.tables.write.files import whole_file
 
     scorer = Scorer.load(model)
     try:

@@ -1,3 +1,5 @@
+"""`sevscore audit`."""
+
 from pathlib import Path
 
 from cyclopts import App

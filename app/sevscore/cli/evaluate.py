@@ -40,7 +40,7 @@ def evaluate(
     """
     need_training_extra()
     from sevscore import Scorer
-    from sevscore.tables.write.formats import whole_file
+    from sevscore.tables.write.files import whole_file
     from sevscore_training import evidence, intake
 
     if lower_is_worse and not compare:
@@ -74,7 +74,7 @@ def evaluate(
 
 def _check_destination(out: Path, model: Path, file: Path) -> None:
     from sevscore.artifact.folder import REPORT, SIDECAR
-    from sevscore.tables.write.formats import check_folder_of
+    from sevscore.tables.write.files import check_folder_of
 
     if out.is_dir() or out.suffix.lower() not in {".html", ".json"}:
         raise InputError(f"--out must name an .html or a .json file, such as evaluation.html, and {out} does not.")

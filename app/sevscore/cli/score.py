@@ -54,12 +54,14 @@ def score(
     from sevscore.artifact.folder import DEMO_NOTICE
     from sevscore.tables.read.opening import STANDARD_INPUT, open_table
     from sevscore.tables.scoring import TableScorer
-    from sevscore.tables.write.formats import whole_file, writer_for
+    from sevscore.tables.write.files import whole_file
+    from sevscore.tables.write.formats import writer_for
     from sevscore.tables.write.sorting import sort_frames
 
     out = None if out == STANDARD_INPUT else out
     write = writer_for(out)
-    if out and out.is_file() and os.path.samestat(out.stat(), os.fstat(0) if file == STANDARD_INPUT else file.stat()):
+    source = os.fstat(0) if file == STANDARD_INPUT else file.stat()
+    if out and out.is_file() and os.path.samestat(out.stat(), source):
         raise InputError("--out is the input, whose features would be lost. Name another file.")
     scorer, tally = Scorer.load(model), Tally()
     if scorer.sidecar.card.demo:
@@ -70,7 +72,7 @@ def score(
         with progress("Reading"):
             table = stack.enter_context(open_table(file, reading, [f.name for f in scorer.sidecar.features]))
             scoring = TableScorer(scorer, table, reading.decimal, explain)
-        with whole_file(out) as target, progress("Scoring") as advance:
+        with whole_file(out, source=source) as target, progress("Scoring") as advance:
             frames = tally.count(scoring, advance)
             write(sort_frames(frames, sort_by or "score") if sort or sort_by else frames, target)
     for notice in scoring.binding.notices:
@@ -86,6 +88,8 @@ def score(
 
 
 class Tally:
+    """Counts rows and refusals as they pass, for the closing message."""
+
     def __init__(self) -> None:
         self.rows = self.refused = 0
         self.first_refusals: list[tuple[int, str]] = []

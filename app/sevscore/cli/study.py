@@ -110,7 +110,7 @@ def _prepare(out: Path) -> None:
 
 
 def _present(findings: "Findings", out: Path) -> None:
-    from sevscore.tables.write.formats import whole_file
+    from sevscore.tables.write.files import whole_file
 
     print(findings.text)
     out.mkdir(parents=True, exist_ok=True)

@@ -73,7 +73,7 @@ def train(
         Replace an existing model folder or written config.
     """
     need_training_extra()
-    from sevscore.tables.write.formats import whole_file
+    from sevscore.tables.write.files import whole_file
     from sevscore_training.calibration.thresholds import parse_rule
     from sevscore_training.config import Config
     from sevscore_training.export.publish import check_destination
@@ -121,7 +121,7 @@ def train(
 
 
 def _check_outputs(file: Path, out: Path | None, write_config: Path | None, replace: bool) -> None:
-    from sevscore.tables.write.formats import check_folder_of
+    from sevscore.tables.write.files import check_folder_of
 
     if not (out or write_config):
         raise InputError("--out must name the model folder to write. To look at the table first, give --write-config.")

@@ -11,7 +11,7 @@ from sevscore.artifact.sidecar import Feature
 from sevscore.errors import Finding, InputError, summarise
 from sevscore.tables.options import join_names
 from sevscore.tables.read.labels import key
-from sevscore.tables.read.table import Table, listing, near_miss, shorten
+from sevscore.tables.read.table import Table, listing, shorten, similar_column
 
 
 class NoColumn(InputError):
@@ -67,7 +67,7 @@ def _refusal(table: Table, lacking: list[Feature], unused: Sequence[str], allowe
     unexplained = False
     for feature in lacking:
         message = f"{table.name} has no column {feature.name}"
-        if likely := by_measure.get(feature.measure or "") or near_miss(feature.name, unused):
+        if likely := by_measure.get(feature.measure or "") or similar_column(feature.name, unused):
             message += f" (if that is the column {likely}, rename it)"
         elif not feature.missing_share:
             message += " (the model cannot do without it: add it)"

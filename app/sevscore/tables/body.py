@@ -13,15 +13,29 @@ from sevscore.scoring.model import Model
 from sevscore.tables.absent import NoColumn
 from sevscore.tables.options import AS_IT_COMES, Order, Reading
 from sevscore.tables.read.opening import GZIP, PARQUET, read_table, unpack
-from sevscore.tables.read.table import TooLarge
+from sevscore.tables.read.table import TooLarge, rows_per_chunk
 from sevscore.tables.scoring import Scored, TableScorer, make_room
-from sevscore.tables.write.formats import WRITERS
+from sevscore.tables.write.formats import write_csv
 from sevscore.tables.write.sorting import sort_frame
+from sevscore.tables.write.workbook import write_xlsx
 
 __all__ = ["NoColumn", "TooLarge", "as_bytes", "as_frame", "score_body"]
 
 NAME = "The table"
-ROWS_A_SLICE = 2000
+# Each cell takes this much memory even if it is empty, so it counts against the limit on the unpacked size.
+BYTES_PER_CELL = 16
+
+
+class _Body(io.BytesIO):
+    """Bytes that call a checkpoint as they are decoded, so that any pass over the text can be cancelled."""
+
+    def __init__(self, content: bytes, checkpoint: Callable[[], None]) -> None:
+        super().__init__(content)
+        self._checkpoint = checkpoint
+
+    def read1(self, size: int | None = -1, /) -> bytes:
+        self._checkpoint()
+        return super().read1(size)
 
 
 def score_body(
@@ -37,20 +51,23 @@ def score_body(
 
     `checkpoint` is called between chunks, and raises if the work is no longer wanted.
     """
-    file: IO[bytes] = io.BytesIO(body)
+    file: IO[bytes] = _Body(body, checkpoint)
     if body.startswith(GZIP):
-        file = unpack(NAME, file, io.BytesIO(), most_bytes)
+        file = unpack(NAME, file, _Body(b"", checkpoint), most_bytes)
         file.seek(0)
     if file.read(len(PARQUET)) == PARQUET:
         # Nothing bounds what a Parquet file unpacks to.
         raise InputError("Parquet is not taken over HTTP. Send CSV or xlsx, or use `sevscore score`.")
-    table = read_table(NAME, file, reading, [feature.name for feature in model.sidecar.features], most_bytes)
-    # A cell of a whole row takes a byte at least; only padding for broken rows could make more of them.
-    most_rows = min(most_rows, most_bytes // len(table.columns))
+    most_cells = most_bytes // BYTES_PER_CELL
+    expected = [feature.name for feature in model.sidecar.features]
+    table = read_table(NAME, file, reading, expected, most_bytes, most_cells)
+    # Short rows are padded to the table's width, so they can make more cells than the text holds.
+    most_rows = min(most_rows, most_cells // len(table.columns))
     chunks, rows = [], 0
     for chunk in table.chunks():
         checkpoint()
-        if (rows := rows + len(chunk.rows)) > most_rows:
+        rows += len(chunk.rows)
+        if rows > most_rows:
             raise TooLarge(f"{NAME} has more than {most_rows:,} rows. Send it in parts, or use `sevscore score`.")
         chunks.append(chunk)
     scoring = TableScorer(model, replace(table, chunks=lambda: iter(chunks)), reading.decimal)
@@ -72,10 +89,12 @@ def as_frame(parts: Sequence[Scored], sort: Order | None = None, numbered: bool 
 
 def as_bytes(frame: pl.DataFrame, extension: Literal["csv", "xlsx"], checkpoint: Callable[[], None]) -> bytes:
     def slices() -> Iterator[pl.DataFrame]:
-        for start in range(0, max(len(frame), 1), ROWS_A_SLICE):
+        step = max(rows_per_chunk(frame.width) // 10, 1)
+        for start in range(0, max(len(frame), 1), step):
             checkpoint()
-            yield frame.slice(start, ROWS_A_SLICE)
+            yield frame.slice(start, step)
 
     file = io.BytesIO()
-    WRITERS[f".{extension}"](slices(), file)
+    write = write_xlsx if extension == "xlsx" else write_csv
+    write(slices(), file)
     return file.getvalue()

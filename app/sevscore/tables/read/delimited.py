@@ -13,11 +13,11 @@ import polars as pl
 from sevscore.errors import InputError
 from sevscore.tables.options import Reading
 from sevscore.tables.read.grid import HEADER_WITHIN, Layout, Row, find_header, lay_out
-from sevscore.tables.read.table import LONGEST_CELL, MOST_COLUMNS, Chunk, Table, TooLarge
+from sevscore.tables.read.table import CELLS_PER_CHUNK, LONGEST_CELL, MOST_COLUMNS, Chunk, Table, TooLarge
 from sevscore.tables.read.text import Text
 
-SEPARATORS = "\t;|,"  # By preference: commas also stand in numbers and in prose.
-SAMPLE = 1 << 20  # Characters from which the layout is judged.
+SEPARATORS = "\t;|,"  # Commas come last, because they also stand in numbers and in prose.
+SAMPLE = 1 << 20  # The layout is judged from this many characters.
 SAMPLE_ROWS = 2_000
 
 
@@ -79,7 +79,7 @@ class _Reader:
         self._lines = StringIO()
         """What is left of the current block."""
         self._count = 0
-        """Rows so far."""
+        """How many rows have been read."""
 
     def chunks(self) -> Iterator[Chunk]:
         self._lines = StringIO(next(self._blocks, ""))
@@ -118,6 +118,8 @@ class _Reader:
         empty_lines = np.count_nonzero(ends[1:] & ends[:-1]) + ends[0]
         if np.count_nonzero(separators) != (height - empty_lines) * (layout.width - 1) or layout.width == 1:
             return None
+        if empty_lines * layout.width > len(data) + CELLS_PER_CHUNK:
+            return None  # polars would make a full row of each empty line.
         schema = {str(position): pl.String for position in range(layout.width)}
         try:
             # Under a header, polars cannot take the block's first bytes for a mark of encoding or of packing.

@@ -17,7 +17,7 @@ from sevscore.tables.read.numbers import read_numbers
 from sevscore.tables.read.table import Chunk, check_width, rows_per_chunk
 
 Row = list[str]
-HEADER_WITHIN = 100  # Rows.
+HEADER_WITHIN = 100  # The header is among this many first rows.
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Layout:
     width: int
     """How many cells each row has."""
     columns: dict[int, str]
-    """By position. A column with neither name nor content is left out."""
+    """The names, by position. A column with neither name nor content is left out."""
     unnamed: frozenset[str]
     notices: list[str]
 
@@ -36,7 +36,7 @@ class Layout:
         return [*self.columns.values()]
 
     def chunks(self, rows: Iterable[Row], first: int, done: float) -> Iterator[Chunk]:
-        """From consecutive rows, of which the first has this number."""
+        """Cut consecutive rows into chunks. `first` is the number of the first row."""
         numbered = ((number, row) for number, row in enumerate(rows, first) if not is_blank(row))
         while batch := [*islice(numbered, rows_per_chunk(self.width))]:
             yield self._chunk(batch, done)

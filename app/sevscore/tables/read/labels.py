@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from math import nan
-from unicodedata import normalize
 
 import polars as pl
 
 from sevscore.arrays import Floats
-from sevscore.artifact.sidecar import fold
+from sevscore.names import fold
 from sevscore.scoring.rules import UNREADABLE
 
 MISSING = ("", "na", "n/a", "null", "?", ".", "#n/a", "#nv", "#n/d", "\\n")
@@ -17,17 +16,18 @@ YES = ("yes", "y", "true", "t", "1", "wahr", "vrai", "verdadero", "vero", "verda
 NO = ("no", "n", "false", "f", "0", "falsch", "faux", "falso", "onwaar")
 TRUTH = dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
 
-_DRESSED = re.compile(r"'([=+\-@].*)|(-?\d+)(?:[.,]00?|\.0{4,})|(\d)\.000")
+_SPREADSHEET_FORM = re.compile(r"'([=+\-@].*)|(-?\d+)(?:[.,]00?|\.0{4,})|(\d)\.000")
 
 
 def key(label: str) -> str:
     """The form in which a table's names and labels are compared.
 
-    Beyond case and padding, it ignores the zeros of 1.0 and the apostrophe that keeps a formula text.
+    Beyond what `fold` ignores, it drops what a spreadsheet adds:
+    the zeros of 1.0 and the apostrophe that keeps a formula text.
     """
-    folded = normalize("NFC", fold(label))
-    dressed = _DRESSED.fullmatch(folded)
-    return dressed[dressed.lastindex or 0] if dressed else folded
+    folded = fold(label)
+    match = _SPREADSHEET_FORM.fullmatch(folded)
+    return match[match.lastindex or 0] if match else folded
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -14,7 +14,7 @@ from typing import IO
 
 from sevscore.errors import InputError
 from sevscore.tables.options import Reading, split_names
-from sevscore.tables.read.delimited import read_delimited
+from sevscore.tables.read.delimited import SEPARATORS, read_delimited
 from sevscore.tables.read.json_lines import read_json_lines
 from sevscore.tables.read.parquet import read_parquet
 from sevscore.tables.read.table import Table, TooLarge
@@ -46,7 +46,9 @@ def open_table(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
         file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
         if piped or not path.is_file():
             # A table is read more than once, and a pipe cannot be.
-            shutil.copyfileobj(file, file := stack.enter_context(TemporaryFile()))
+            copy = stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
         most_bytes = max(ALWAYS_UNPACKED, MOST_PACKING * file.seek(0, io.SEEK_END))
         if _starts(file, GZIP):
             file = unpack(name, file, stack.enter_context(TemporaryFile()), most_bytes)
@@ -66,12 +68,22 @@ def unpack(name: str, packed: IO[bytes], target: IO[bytes], most_bytes: int) -> 
     return target
 
 
-def read_table(name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int) -> Table:
-    table = _read_format(name, file, reading, expected, most_bytes)
+def read_table(
+    name: str,
+    file: IO[bytes],
+    reading: Reading,
+    expected: Sequence[str],
+    most_bytes: int,
+    most_cells: int | None = None,
+) -> Table:
+    """`most_bytes` limits an unpacked workbook. `most_cells` limits text, for a caller that keeps it all in memory."""
+    table = _read_format(name, file, reading, expected, most_bytes, most_cells)
     return replace(table, absent=split_names(reading.absent or ""))
 
 
-def _read_format(name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int) -> Table:
+def _read_format(
+    name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int, most_cells: int | None
+) -> Table:
     if _starts(file, ZIP):
         from sevscore.tables.read.workbook import read_workbook
 
@@ -82,10 +94,22 @@ def _read_format(name: str, file: IO[bytes], reading: Reading, expected: Sequenc
         if _starts(file, start):
             raise InputError(f"{name} is {what}. Save the table as CSV, xlsx or Parquet.")
     text = Text(name, file, reading.encoding)
+    if most_cells:
+        _check_cells(text, reading, most_cells)
     opening = "".join(next(text.blocks(100), "")[:200].split())
     if opening.startswith(('{"', "{}", "[{")):
         return read_json_lines(text)
     return read_delimited(text, reading, expected)
+
+
+def _check_cells(text: Text, reading: Reading, most_cells: int) -> None:
+    """Count whatever may end a cell, which is far quicker than reading the cells."""
+    marks = {*SEPARATORS, "\n", reading.separator or ","}
+    cells = 0
+    for block in text.blocks():
+        cells += sum(block.count(mark) for mark in marks if mark in block)
+        if cells > most_cells:
+            raise TooLarge(f"{text.name} has more than {most_cells:,} cells. Delete unused columns, or split it.")
 
 
 def _starts(file: IO[bytes], start: bytes) -> bool:

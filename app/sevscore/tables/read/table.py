@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 import polars as pl
 
 from sevscore.arrays import Integers
 from sevscore.errors import NAME_LENGTH_SHOWN, InputError
+from sevscore.names import near_miss
 from sevscore.tables.read.labels import key
 
 MOST_COLUMNS = 5_000
@@ -71,7 +71,7 @@ class Table:
     def column(self, name: str, asked_by: str) -> str:
         if column := self.find(name):
             return column
-        near = near_miss(name, self.columns)
+        near = similar_column(name, self.columns)
         cure = f"Did you mean {near}?" if near else f"Its columns are {listing(self.columns)}."
         raise InputError(f"{self.name} has no column {name}, which {asked_by} names. {cure}")
 
@@ -88,16 +88,10 @@ def rows_per_chunk(columns: int) -> int:
     return CELLS_PER_CHUNK // max(columns, 8)
 
 
-def near_miss(name: str, columns: Iterable[str]) -> str | None:
-    """A column that may be this one misspelt, or with its unit added."""
-    wanted, by_letters = _words(name), {_words(column): column for column in columns}
-    longer = [words for words in by_letters if f" {wanted} " in f" {words} "]
-    near = get_close_matches(wanted, by_letters, n=1, cutoff=0.74) or longer
-    return shorten(by_letters[near[0]]) if near else None
-
-
-def _words(name: str) -> str:
-    return " ".join("".join(letter if letter.isalnum() else " " for letter in key(shorten(name))).split())
+def similar_column(name: str, columns: Iterable[str]) -> str | None:
+    """A column that may be this one, shortened for a message. Among many columns, a loose match would mislead."""
+    near = near_miss(name, columns, cutoff=0.74)
+    return shorten(near) if near else None
 
 
 def shorten(name: str) -> str:

@@ -13,20 +13,36 @@ from charset_normalizer import from_bytes
 from sevscore.errors import InputError
 from sevscore.tables.read.table import TooLarge
 
-BLOCK = 4 << 20  # Characters.
-SCAN = 1 << 16  # Bytes; few enough to stay in the cache.
+BLOCK = 4 << 20  # This many characters are read at a time.
+SCAN = 1 << 16  # A search reads this many bytes at a time, which is few enough to stay in the cache.
 LONGEST_LINE = 8 << 20
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # By preference: text that is valid in an earlier one is no accident.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The strictest comes first: text is not valid in it by accident.
 
-_UTF8_AS_CP1252 = re.compile("[ÂÃ][\xa0-\xbf]")
+# No table holds a NUL, and the decoder turns each byte that it cannot read into a surrogate.
+_UNREADABLE = "[\0\udc80-\udcff]"
+# Windows-1252 accepts nearly any byte, but shows an accented letter of UTF-8 as such a pair.
+_UTF8_AS_CP1252 = "[ÂÃ][\xa0-\xbf]"
+
+
+def _encoding_of(file: IO[bytes]) -> str:
+    """A file may be larger than memory, so it is judged by its first line that is not plain ASCII."""
+    file.seek(0)
+    blocks = iter(lambda: file.read(SCAN) + file.readline(LONGEST_LINE), b"")
+    lines = (line for block in blocks if not block.isascii() for line in block.splitlines())
+    sample = next((line for line in lines if not line.isascii()), b"")
+    sample += b"\0" * (len(sample) % 2)  # UTF-16 has two bytes to a character.
+    matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    return min((match.encoding for match in matches), key=ENCODINGS.index, default=ENCODINGS[0])
 
 
 class Text:
     """A text file that can be read many times, in blocks of whole lines which end in a bare line feed."""
 
     def __init__(self, name: str, file: IO[bytes], encoding: str | None) -> None:
-        self.name, self._file, self._guessed = name, file, encoding is None
-        self.encoding = encoding or self._guess()
+        self.name, self._file = name, file
+        self.encoding = encoding or _encoding_of(file)
+        may_be_mixed = not encoding and self.encoding == "cp1252"
+        self._fault = re.compile(f"{_UNREADABLE}|{_UTF8_AS_CP1252}" if may_be_mixed else _UNREADABLE)
         self._size = file.seek(0, io.SEEK_END)
 
     @property
@@ -39,8 +55,9 @@ class Text:
             try:
                 while block := reader.read(size or BLOCK):
                     block += self._rest_of_line(reader)
-                    if (fault := self._first_fault(block)) is not None:
-                        raise self._undecodable(start + fault)
+                    fault = ("\0" in block or not block.isascii()) and self._fault.search(block)
+                    if fault:
+                        raise self._undecodable(start + fault.start())
                     yield block if start else block.removeprefix("\ufeff")
                     start += len(block)
             except UnicodeError:
@@ -71,29 +88,6 @@ class Text:
         if len(rest) == LONGEST_LINE:
             raise TooLarge(f"{self.name} has a line of more than {LONGEST_LINE >> 20} MB. Is it a table?")
         return rest
-
-    def _guess(self) -> str:
-        """From the first line that is not plain ASCII, wherever in the file that is."""
-        self._file.seek(0)
-        while block := self._file.read(SCAN) + self._file.readline(LONGEST_LINE):
-            if not block.isascii():
-                line = next(line for line in block.splitlines() if not line.isascii())
-                even = line + b"\0" * (len(line) % 2)  # UTF-16 has two bytes to a character.
-                matches = from_bytes(even, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
-                return min((match.encoding for match in matches), key=ENCODINGS.index, default=ENCODINGS[0])
-        return ENCODINGS[0]
-
-    def _first_fault(self, block: str) -> int | None:
-        if "\0" in block:
-            return block.index("\0")
-        if block.isascii():
-            return None
-        try:
-            block.encode()
-        except UnicodeEncodeError as error:
-            return error.start
-        mixed = self._guessed and self.encoding == "cp1252" and _UTF8_AS_CP1252.search(block)
-        return mixed.start() if mixed else None
 
     def _undecodable(self, position: int) -> InputError:
         with self._reader() as reader:
