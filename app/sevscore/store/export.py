@@ -1,10 +1,10 @@
 """From an audit file to a table: what was recorded, in columns named `audit_…`, and a column for each feature."""
 
 import json
-import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +12,47 @@ import orjson
 import polars as pl
 
 from sevscore.errors import InputError, summarise
+from sevscore.scoring.assessment import SCALARS
 from sevscore.store.audit import reading, timestamp
 from sevscore.tables.write.formats import write_table
 
-ROWS_AT_ONCE = 20_000
+# The service cannot commit while a query runs, so each query reads only this many records.
+RECORDS_PER_QUERY = 2_000
 STORED = ["time", "request_id", "key_name", "route", "model", "version", "patient_id"]
-RESULTS = {
-    "score": pl.Float64,
-    "category": pl.String,
-    "distance_to_threshold": pl.Float64,
-    "distance_to_worse": pl.Float64,
-    "percentile_in_category": pl.Float64,
-}
+RESULTS = {name: pl.String if kind is str else pl.Float64 for name, kind in SCALARS.items()}
 TEXTS = ["probabilities", "warnings", "error", "refused_input"]
 CHOSEN = "time >= :since AND (:model IS NULL OR :model IN (model, model || '@' || version))"
+
+Select = Callable[[str], Iterator[list[Any]]]
 
 
 def export_table(file: Path, out: Path | None, model: str | None, since: str | None) -> None:
     if out and out.exists() and out.samefile(file):
         raise InputError(f"--out is the audit file itself, {file}. Give another name.")
     choice = {"model": model, "since": _time(since) if since else ""}
-    mask = os.umask(0o077)
-    try:
-        with reading(file) as database:
-            if model:
-                _check_model(database, model)
-            write_table(_frames(database, choice), out)
-    finally:
-        os.umask(mask)
+    with reading(file) as database:
+        # Records are only ever added, so those up to the present last one are a snapshot.
+        (last,) = database.execute("SELECT coalesce(max(number), 0) FROM answers").fetchone()
+        select = partial(_select, database, last, choice)
+        if model:
+            _check_model(select, model)
+        write_table(_frames(select), out, private=True)
 
 
-def _check_model(database: sqlite3.Connection, model: str) -> None:
-    known = [both for (both,) in database.execute("SELECT DISTINCT model || '@' || version FROM answers")]
+def _select(database: sqlite3.Connection, last: int, choice: dict[str, str | None], query: str) -> Iterator[list[Any]]:
+    """Run the query on one page of the records after another. It calls them `page`."""
+    paged = f"WITH page AS (SELECT * FROM answers WHERE number BETWEEN :first AND :last) {query}"
+    for first in range(0, last + 1, RECORDS_PER_QUERY):
+        bounds = {"first": first, "last": min(first + RECORDS_PER_QUERY - 1, last)}
+        yield database.execute(paged, choice | bounds).fetchall()
+
+
+def _distinct(select: Select, query: str) -> list[str]:
+    return list(dict.fromkeys(value for page in select(query) for (value,) in page))
+
+
+def _check_model(select: Select, model: str) -> None:
+    known = _distinct(select, "SELECT DISTINCT model || '@' || version FROM page")
     if not any(model in (both, both.rpartition("@")[0]) for both in known):
         raise InputError(f"The audit file has no answer of {model}. It has: {', '.join(known) or 'none'}.")
 
@@ -56,18 +65,13 @@ def _time(text: str) -> str:
         raise InputError("--since must be a date or time such as 2027-01-31 or 2027-01-31T08:00.") from None
 
 
-def _frames(database: sqlite3.Connection, choice: dict[str, str | None]) -> Iterator[pl.DataFrame]:
-    scored = f"SELECT input FROM answers WHERE {CHOSEN} AND json_type(result, '$.errors') IS NULL"
-    features = [name for (name,) in database.execute(f"SELECT DISTINCT key FROM ({scored}), json_each(input)", choice)]
+def _frames(select: Select) -> Iterator[pl.DataFrame]:
+    scored = f"SELECT input FROM page WHERE {CHOSEN} AND json_type(result, '$.errors') IS NULL"
+    features = _distinct(select, f"SELECT DISTINCT key FROM ({scored}), json_each(input)")
     own = dict.fromkeys(STORED, pl.String) | RESULTS | dict.fromkeys(TEXTS, pl.String)
     schema = {f"audit_{name}": kind for name, kind in own.items()} | dict.fromkeys(features, pl.String)
-    query = f"SELECT {', '.join(STORED)}, input, result FROM answers WHERE {CHOSEN} ORDER BY number"
-    records = database.execute(query, choice)
-    while True:
-        some = records.fetchmany(ROWS_AT_ONCE)
-        yield pl.DataFrame([_row(features, *record) for record in some], schema, orient="row")
-        if len(some) < ROWS_AT_ONCE:
-            return
+    for page in select(f"SELECT {', '.join(STORED)}, input, result FROM page WHERE {CHOSEN} ORDER BY number"):
+        yield pl.DataFrame([_row(features, *record) for record in page], schema, orient="row")
 
 
 def _row(features: list[str], *record: Any) -> list[Any]:
