@@ -1,7 +1,6 @@
 """What the author says of a training table, in a TOML file or as options of `sevscore train`."""
 
 import tomllib
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,8 +8,9 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from sevscore.artifact.fhir_mapping import FhirMapping
 from sevscore.artifact.measurements import catalogue
-from sevscore.artifact.sidecar import Card, Kind, fold
+from sevscore.artifact.sidecar import Card, Kind
 from sevscore.errors import InputError
+from sevscore.names import fold, near_miss
 from sevscore.tables.read.labels import key
 
 Encoder = Literal["auto", "linear", "additive", "network"]
@@ -128,5 +128,5 @@ def _unknown_setting(keys: list[str]) -> str:
     known = [field.alias or name for name, field in section.model_fields.items()]
     if keys[-1] in Config.model_fields:
         return "this setting belongs at the top of the file, above the first [table]"
-    near = get_close_matches(keys[-1], known, n=1)
-    return "there is no such setting. " + (f"Write {near[0]}" if near else f"The settings are {', '.join(known)}")
+    near = near_miss(keys[-1], known)
+    return "there is no such setting. " + (f"Write {near}" if near else f"The settings are {', '.join(known)}")

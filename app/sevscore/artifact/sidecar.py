@@ -8,17 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from sevscore.artifact.fhir_mapping import FhirMapping
+from sevscore.names import fold
 
 FORMAT_VERSION = 2
 QUANTILES = 200
 
 Kind = Literal["number", "boolean", "level"]
 Value = bool | float | str | None
-
-
-def fold(text: str) -> str:
-    """The form in which names and labels are compared: case and padding do not count."""
-    return text.strip().lower()
 
 
 class Record(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):

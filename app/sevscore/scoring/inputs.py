@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import lru_cache
 from itertools import repeat
 from operator import itemgetter
@@ -12,9 +11,11 @@ import numpy as np
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
+from sevscore import names
 from sevscore.arrays import Floats
-from sevscore.artifact.sidecar import Feature, fold
+from sevscore.artifact.sidecar import Feature
 from sevscore.errors import NAME_LENGTH_SHOWN, Finding
+from sevscore.names import fold
 from sevscore.scoring.rules import UNREADABLE, Faults
 
 UNKNOWN_NAMES_SHOWN = 10
@@ -110,8 +111,7 @@ def shown_name(name: str) -> str:
 @lru_cache(maxsize=256)  # A batch repeats its misspelt name for every patient.
 def near_miss(name: str, known: tuple[str, ...]) -> str | None:
     """The known name that was probably meant."""
-    folded = {fold(each): each for each in known}
-    return next((folded[near] for near in get_close_matches(fold(name), folded, n=1)), None)
+    return names.near_miss(name, known)
 
 
 def plain(features: Mapping[str, Any]) -> Mapping[str, Any]:

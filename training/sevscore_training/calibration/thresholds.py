@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.artifact.sidecar import fold
 from sevscore.errors import InputError
+from sevscore.names import fold
 from sevscore.scoring.assessment import PRECISION, categorise, rounded
 
 if TYPE_CHECKING:

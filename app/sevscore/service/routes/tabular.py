@@ -10,8 +10,8 @@ from fastapi import Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 from typing_extensions import TypedDict
 
-from sevscore.artifact.sidecar import fold
 from sevscore.errors import InputError
+from sevscore.names import fold
 from sevscore.scoring.assessment import ModelId
 from sevscore.scoring.model import Model, Results
 from sevscore.service.context import Context
