@@ -85,7 +85,7 @@ def test_tls_with_client_certificates(model_folder, tmp_path):
         ("ward --api-keys name:", "Line 1 of --api-keys is malformed"),
         ("ward --tls-cert blank", "Cannot load the TLS files"),
         ("ward --tls-key blank", "need --tls-cert"),
-        ("ward --workers 0", "greater than 0"),
+        ("ward --workers 0", "--workers or SEVSCORE_WORKERS: it must be at least 1"),
     ],
 )
 def test_a_bad_start_is_refused_with_its_cause(cli, tmp_path, monkeypatch, arguments, cause):

@@ -35,7 +35,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     return app_for(service)
 
 
-def app_for(service: Service) -> FastAPI:
+def app_for(service: Service, telemetry: bool = True) -> FastAPI:
+    """With `telemetry`, FastAPI sends spans and metrics to OpenTelemetry, if the program has set that up."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service.start()
@@ -49,6 +51,8 @@ def app_for(service: Service) -> FastAPI:
         lifespan=lifespan,
         root_path=service.settings.root_path,
         redirect_slashes=False,
+        # Its logs would hold the messages of exceptions, and so perhaps a patient's values.
+        telemetry={"tracing": telemetry, "metrics": telemetry, "logs": False},
         # The document depends on the loaded models and on the caller's key, so `routes/pages.py` serves it.
         openapi_url=None,
         exception_handlers={HTTPException: handle_error},

@@ -9,9 +9,10 @@ from typing_extensions import TypedDict
 from sevscore.explain import Explanation
 from sevscore.scoring.assessment import Answer, ModelId
 from sevscore.scoring.model import Result
+from sevscore.scoring.rules import Faults
 from sevscore.service.documents import Repeating, shape_errors
 from sevscore.service.responses import ApiError, Problem
-from sevscore.serving.dispatcher import Origin, Patient, PatientId
+from sevscore.serving.dispatcher import Origin, Patient, PatientId, faults_of
 
 PATIENT_SHAPE = '{"id": optional text of up to 256 characters or a whole number, "features": {"NAME": VALUE, ...}}'
 BATCH_SHAPE = '{"patients": [{"id": ..., "features": {...}}, ...]}'
@@ -89,11 +90,12 @@ def read_patient(origin: Origin, given: Any) -> Patient:
     return Patient(origin, body.get("id"), features, features.errors if type(features) is Repeating else ())
 
 
-def read_patients(origin: Origin, given: list[Any], may_repeat: bool) -> list[Patient]:
-    """`read_patient` for each, but checked in one call if all is well."""
+def read_patients(origin: Origin, given: list[Any], may_repeat: bool) -> tuple[list[PatientId], list[Any], Faults]:
+    """`read_patient` for each, as ids, features and faults. If all is well, one call checks them all."""
     if not may_repeat and _are_patients(given):
-        return [Patient(origin, body.get("id"), body["features"]) for body in given]
-    return [read_patient(origin, body) for body in given]
+        return [body.get("id") for body in given], [body["features"] for body in given], {}
+    patients = [read_patient(origin, body) for body in given]
+    return [patient.id for patient in patients], [patient.features for patient in patients], faults_of(patients)
 
 
 def _id_of(given: Any) -> PatientId:

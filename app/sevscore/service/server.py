@@ -84,7 +84,8 @@ def _announce(listener: socket.socket, service: Service, secure: bool) -> None:
 
 def _tuned_app(service: Service) -> FastAPI:
     """The app, in a process that does nothing else."""
-    app = app_for(service)
+    # Here only variables can set OpenTelemetry up, and without them FastAPI need not look for it on every request.
+    app = app_for(service, telemetry=any(name.startswith(("OTEL_", "FASTAPI_OTEL_")) for name in os.environ))
     # A thread with a large request then keeps the event loop waiting for no longer than this.
     sys.setswitchinterval(0.001)
     # Collections then skip all that was imported, and are rare within a batch.

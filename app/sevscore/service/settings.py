@@ -4,21 +4,23 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from sevscore.errors import InputError
 
 MEGABYTE = 1024 * 1024
+LEAST = {"workers": 1, "max_body_mb": 1, "max_batch": 1, "max_concurrent": 1, "client_timeout": 1}
+LEAST |= {"port": 0, "drain_seconds": 0, "shutdown_timeout": 0}
 ORIGIN = re.compile(r"https?://[^/*]+")
 
 
 class Options(BaseModel):
     host: str = "127.0.0.1"
     """The address to listen on. Beyond loopback it needs keys, or --anonymous."""
-    port: NonNegativeInt = 8000
+    port: int = 8000
     """The port; 0 takes a free one."""
-    workers: PositiveInt = 1
+    workers: int = 1
     """Processes; each uses one core."""
     default: str | None = None
     """The model that /score, /score/batch and /explain use."""
@@ -50,17 +52,17 @@ class Options(BaseModel):
     """Record each answer in this SQLite file, which then holds patient data."""
     access_log: bool = False
     """Log every request, and not only those that fail."""
-    max_body_mb: PositiveInt = 8
+    max_body_mb: int = 8
     """The largest request body."""
-    max_batch: PositiveInt = 100_000
+    max_batch: int = 100_000
     """The most patients in one request."""
-    max_concurrent: PositiveInt = 1024
+    max_concurrent: int = 1024
     """The most requests that a worker has in hand."""
-    client_timeout: PositiveInt = 10
+    client_timeout: int = 10
     """Seconds that a client has to send a request or take an answer, plus one for each 100 kB."""
-    drain_seconds: NonNegativeInt = 0
+    drain_seconds: int = 0
     """After SIGTERM, fail the readiness probe and go on serving for this long."""
-    shutdown_timeout: NonNegativeInt = 20
+    shutdown_timeout: int = 20
     """Seconds that requests in flight then have to finish."""
 
 
@@ -81,6 +83,14 @@ class Settings(Options, BaseSettings):
             first = error.errors()[0]
             name, cause = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
             raise InputError(f"--{name.replace('_', '-')} or SEVSCORE_{name.upper()}: {cause}.") from None
+
+    @field_validator(*LEAST)
+    @classmethod
+    def _is_large_enough(cls, number: int, info: ValidationInfo) -> int:
+        least = LEAST[str(info.field_name)]
+        if number < least:
+            raise ValueError(f"it must be at least {least}")
+        return number
 
     @field_validator("cors_origins")
     @classmethod

@@ -11,6 +11,7 @@ from sevscore.arrays import Floats
 from sevscore.errors import Finding, Refused
 from sevscore.scoring.assessment import Answer
 from sevscore.scoring.model import Model, Results
+from sevscore.scoring.rules import Faults
 from sevscore.serving.registry import ServedModel
 from sevscore.store.audit import Audit, Entry
 
@@ -62,7 +63,8 @@ class Dispatcher:
         await asyncio.sleep(0)
         if group.answers is None:
             self._groups.pop(key, None)
-            results = score_patients(model, group.patients)
+            features = [member.features for member in group.patients]
+            results = model.score_matrix(*model.reader.read_many(features, faults_of(group.patients)))
             answers = [*model.answers(results)]
             group.recorded = self._count_and_record(model, results, group.patients, answers)
             group.answers = answers
@@ -93,9 +95,8 @@ class Dispatcher:
         return asyncio.wrap_future(self._audit.record(entries))
 
 
-def score_patients(model: Model, patients: Sequence[Patient]) -> Results:
-    faults = {row: [*patient.faults] for row, patient in enumerate(patients) if patient.faults}
-    return model.score_matrix(*model.reader.read_many([patient.features for patient in patients], faults))
+def faults_of(patients: Sequence[Patient]) -> Faults:
+    return {row: [*patient.faults] for row, patient in enumerate(patients) if patient.faults}
 
 
 def matrix_patients(model: Model, origin: Origin, ids: Iterable[PatientId], values: Floats) -> Iterator[Patient]:

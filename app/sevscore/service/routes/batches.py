@@ -1,19 +1,18 @@
 """JSON bodies of /score/batch. They are scored a piece at a time, so that other requests get their turn."""
 
 import asyncio
-from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import orjson
 from fastapi import Response
 
 from sevscore.errors import Refused
-from sevscore.scoring.assessment import Answer
 from sevscore.service import documents
 from sevscore.service.context import Context
 from sevscore.service.messages import read_batch, read_patients
 from sevscore.service.responses import ApiError, json_response, problem_details
-from sevscore.serving.dispatcher import Patient, score_patients
+from sevscore.serving.dispatcher import Patient, PatientId
 from sevscore.serving.registry import ServedModel
 
 # This many values take two or three milliseconds.
@@ -36,10 +35,10 @@ async def score_json(context: Context, model: ServedModel) -> Response:
     for start in range(0, len(given), step):
         if start:
             await asyncio.sleep(0)
-        patients = read_patients(context.origin, given[start : start + step], may_repeat=bool(repeating))
-        results = score_patients(model, patients)
-        parts.append((results, patients))
-        texts.append(orjson.dumps(_entries(patients, model.answers(results))))
+        ids, features, faults = read_patients(context.origin, given[start : start + step], may_repeat=bool(repeating))
+        results = model.score_matrix(*model.reader.read_many(features, faults))
+        parts.append((results, map(Patient, repeat(context.origin), ids, features)))
+        texts.append(orjson.dumps([*map(_entry, ids, model.answers(results))]))
         size += len(texts[-1])
         if size > ANSWER_PER_BYTE * context.service.settings.max_body:
             detail = "The answer would be too long, as when most patients are refused. Send a few, to see why."
@@ -49,10 +48,8 @@ async def score_json(context: Context, model: ServedModel) -> Response:
     return json_response({"model": model.id, "results": [orjson.Fragment(text[1:-1]) for text in texts]})
 
 
-def _entries(patients: list[Patient], answers: Iterable[Answer | Refused]) -> list[dict[str, Any]]:
-    return [
-        {"id": patient.id, "error": problem_details(ApiError.of("patient_refused", answer.errors))}
-        if isinstance(answer, Refused)
-        else {"id": patient.id, **answer}
-        for patient, answer in zip(patients, answers, strict=True)
-    ]
+def _entry(id: PatientId, answer: Any) -> Any:
+    if isinstance(answer, Refused):
+        return {"id": id, "error": problem_details(ApiError.of("patient_refused", answer.errors))}
+    answer["id"] = id  # A copy with the id in front would cost a tenth of the batch's time.
+    return answer
