@@ -1,15 +1,13 @@
-"""The ward page and the OpenAPI page, which hold no data and need no key."""
+"""The ward page and the OpenAPI page, which hold no data and need no key, and the OpenAPI document."""
 
-import base64
-import hashlib
-import re
+import asyncio
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Response
-from fastapi.openapi.docs import get_swagger_ui_html
 
-from sevscore.service.context import Open
+from sevscore.service.context import Context, Open
 from sevscore.service.responses import ApiError, json_response
 
 HTML = "text/html; charset=utf-8"
@@ -21,15 +19,15 @@ MEDIA_TYPES = {
     ".svg": "image/svg+xml",
     ".png": "image/png",
 }
-WARD = Path(__file__).parents[1] / "static"
+STATIC = Path(__file__).parents[1] / "static"
 SWAGGER = Path(str(getattr(find_spec("fastapi_offline"), "origin", ""))).with_name("static")
 
 router = APIRouter(include_in_schema=False)
 
 
-def _policy(script: str = "", style: str = "", image: str = "") -> dict[str, str]:
+def _policy(style: str = "", image: str = "") -> dict[str, str]:
     policy = (
-        f"default-src 'none'; script-src 'self'{script}; style-src 'self'{style}; connect-src 'self';"
+        f"default-src 'none'; script-src 'self'; style-src 'self'{style}; connect-src 'self';"
         f" img-src 'self'{image}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     )
     return {"Content-Security-Policy": policy, "Referrer-Policy": "no-referrer"}
@@ -44,12 +42,12 @@ def _file(folder: Path, name: str) -> Response:
 
 @router.get("/")
 async def ward() -> Response:
-    return _file(WARD, "index.html")
+    return _file(STATIC, "index.html")
 
 
 @router.get("/static/{file}")
 async def ward_file(file: str) -> Response:
-    return _file(WARD, file)
+    return _file(STATIC, file)
 
 
 @router.get("/docs/{file}")
@@ -59,20 +57,24 @@ async def docs_file(file: str) -> Response:
 
 @router.get("/openapi.json")
 async def openapi(context: Open) -> Response:
-    return json_response(context.scope["app"].openapi())
+    """Only a caller who could ask `/models` is shown the models. Anyone else gets the generic document."""
+    try:
+        context.authenticate()
+    except ApiError:
+        with_models = False
+    else:
+        with_models = True
+    return json_response(await asyncio.to_thread(_document, context, with_models))
+
+
+def _document(context: Context, with_models: bool) -> dict[str, Any]:
+    from sevscore.service.openapi.document import build_document  # Only this route should pay for its import.
+
+    return build_document(context.scope["app"].openapi(), context.service, with_models=with_models)
 
 
 @router.get("/docs")
 async def docs() -> Response:
-    # The addresses are relative, so that a proxy may add a prefix.
-    page = get_swagger_ui_html(
-        openapi_url="openapi.json",
-        title="sevscore",
-        swagger_js_url="docs/swagger-ui-bundle.js",
-        swagger_css_url="docs/swagger-ui.css",
-        swagger_favicon_url="docs/favicon.png",
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelExpandDepth": 3},
-    ).body
-    digests = [hashlib.sha256(script).digest() for script in re.findall(rb"<script>(.*?)</script>", page, re.DOTALL)]
-    scripts = "".join(f" 'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
-    return Response(bytes(page), media_type=HTML, headers=_policy(scripts, " 'unsafe-inline'", " data:"))
+    # Swagger UI styles its elements inline, and its style sheet holds its icons.
+    policy = _policy(style=" 'unsafe-inline'", image=" data:")
+    return Response((STATIC / "docs.html").read_bytes(), headers=policy, media_type=HTML)
