@@ -72,7 +72,8 @@ def test_a_key_shows_the_models_and_an_excel_answer_downloads(browser, placement
             batch.get_by_role("link", name="Download file").click()
         assert started.value.suggested_filename == "scored.xlsx"
         started.value.save_as(tmp_path / "scored.xlsx")
-        assert "bed-12" in CalamineWorkbook.from_path(tmp_path / "scored.xlsx").get_sheet_by_index(0).to_python()[1]
+        workbook = CalamineWorkbook.from_path(tmp_path / "scored.xlsx", load_merged_cells=False)
+        assert "bed-12" in workbook.get_sheet_by_index(0).to_python()[1]
 
         assert page.evaluate("[localStorage.length, sessionStorage.length, document.cookie]") == [0, 0, ""]
         assert all(each.startswith((url, "blob:", "data:")) and KEY not in each for each in [*requested, page.url])
