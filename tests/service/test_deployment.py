@@ -1,8 +1,11 @@
+import json
+import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import fields
 from pathlib import Path
 
 import httpx
@@ -37,7 +40,7 @@ def test_the_pod_runs_as_the_manifest_configures_it(model_folder, tmp_path):
     template = MANIFESTS["Deployment"]["spec"]["template"]
     (container,) = template["spec"]["containers"]
     env = {variable["name"]: variable["value"] for variable in container["env"]}
-    assert env.keys() <= {f"SEVSCORE_{field.name.upper()}" for field in fields(Settings)}
+    assert env.keys() <= {f"SEVSCORE_{name.upper()}" for name in Settings.model_fields}
     stopping = int(env["SEVSCORE_DRAIN_SECONDS"]) + int(env["SEVSCORE_SHUTDOWN_TIMEOUT"])
     assert stopping < template["spec"]["terminationGracePeriodSeconds"]
     assert MANIFESTS["Service"]["spec"]["selector"] == template["metadata"]["labels"]
@@ -48,6 +51,65 @@ def test_the_pod_runs_as_the_manifest_configures_it(model_folder, tmp_path):
         for probe in "startupProbe", "readinessProbe", "livenessProbe":
             assert server.get(container[probe]["httpGet"]["path"]).status_code == 200
         assert server.post("/score", json=patient()).status_code == 401
+
+
+def health_check(process, env=None):
+    """Run the Dockerfile's own command, on this process instead of a container's first."""
+    dockerfile = (DEPLOY.parent / "Dockerfile").read_text(encoding="utf-8")
+    _, *arguments = json.loads(re.search(r"HEALTHCHECK .* CMD (.*)", dockerfile)[1])
+    command = [sys.executable, *arguments, str(process.pid)]
+    return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True)
+
+
+@pytest.fixture
+def pem(tmp_path):
+    """A key and its certificate, made out to a name that is not this machine's."""
+    file = tmp_path / "ward.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ward.example.org"
+    subprocess.run([*make.split(), "-out", file, "-keyout", file], check=True, capture_output=True)
+    return file
+
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the health check reads /proc")
+
+
+@on_linux
+@pytest.mark.parametrize("given_as", ["options", "variables"])
+def test_the_health_check_follows_the_port_tls_and_root_path(model_folder, pem, given_as):
+    settings = {"port": str(free_port()), "tls-cert": str(pem), "root-path": "/severity"}
+    variables = {f"SEVSCORE_{name.upper().replace('-', '_')}": value for name, value in settings.items()}
+    options = [word for name, value in settings.items() for word in (f"--{name}", value)]
+    # An option wins over its variable.
+    arguments, env = (options, {"SEVSCORE_PORT": "0"}) if given_as == "options" else ([], variables)
+    command = [sys.executable, "-m", "sevscore", "serve", model_folder, *arguments]
+    with subprocess.Popen(command, env=os.environ | env, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any('"listening"' in line for line in process.stderr)
+            wait_for(lambda: health_check(process, env).returncode == 0, seconds=20)
+        finally:
+            process.terminate()
+
+
+@on_linux
+def test_with_client_certificates_the_health_check_tells_a_running_service_from_a_stuck_one(model_folder, pem):
+    with serve(model_folder, "--port", free_port(), "--tls-cert", pem, "--tls-client-ca", pem) as server:
+        wait_for(lambda: health_check(server.process).returncode == 0, seconds=20)
+        server.process.send_signal(signal.SIGSTOP)
+        stuck = health_check(server.process)
+        server.process.send_signal(signal.SIGCONT)
+    assert stuck.returncode == 1
+    assert "No answer" in stuck.stderr
+
+
+@on_linux
+def test_the_health_check_says_that_several_models_need_a_default(model_folder, tmp_path):
+    for name in "ward", "clinic":
+        shutil.copytree(model_folder, tmp_path / "models" / name)
+    with serve(tmp_path / "models", "--port", free_port()) as server:
+        assert server.get("/health/live").is_success
+        check = health_check(server.process)
+    assert check.returncode == 1
+    assert "no_default_model" in check.stderr
 
 
 @needs("promtool")
