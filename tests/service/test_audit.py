@@ -12,6 +12,7 @@ import pytest
 from traffic import codes, load, metric, patient
 
 from server import serve, wait_for
+from sevscore.store.audit import Audit
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 TABLE = "mrn,age,temperature,lactate,diabetes,pain\n007,60,37,99,no,None\n008,old,38,1.5,no,Mild\n"
@@ -81,16 +82,30 @@ def test_no_acknowledged_record_is_lost_to_kill_9(model_folder, tmp_path, worker
             process.kill()
         wait_for(lambda: answers.count(None) == 8)
     acknowledged = {answer["id"] for _, answer in filter(None, answers)}
-    with serve(model_folder, "--audit", file) as server:
+    # A kill in the middle of a commit leaves a journal, which moves with its file.
+    for path in [*tmp_path.glob("audit.db*")]:
+        path.rename(path.with_stem("january"))
+    with serve(model_folder, "--audit", january := tmp_path / "january.db") as server:
         server.post("/score", json=patient(-1))
-    assert recorded_ids(file) >= acknowledged | {-1}
+    assert recorded_ids(january) >= acknowledged | {-1}
+
+
+def test_a_file_that_is_moved_while_in_use_keeps_its_records(model_folder, tmp_path):
+    file, january = tmp_path / "audit.db", tmp_path / "january.db"
+    with serve(model_folder, "--audit", file, env={"TMPDIR": str(tmp_path)}) as server:
+        for id in range(30):
+            server.post("/score", json=patient(id))
+        file.rename(january)
+        server.process.kill()
+    Audit(file).close()
+    assert recorded_ids(january) == set(range(30))
 
 
 def test_no_answer_is_sent_while_the_file_cannot_grow_or_is_gone(model_folder, tmp_path):
     with serve(model_folder, "--audit", file := tmp_path / "audit.db") as server:
         process = psutil.Process(server.process.pid)
         unlimited = process.rlimit(psutil.RLIMIT_FSIZE)
-        process.rlimit(psutil.RLIMIT_FSIZE, (100_000, unlimited[1]))
+        process.rlimit(psutil.RLIMIT_FSIZE, (20_480, unlimited[1]))
         responses = [server.post("/score", json=patient(id)) for id in range(40)]
         assert (responses[0].status_code, responses[-1].status_code) == (200, 503)
         assert codes(responses[-1]) == [("", "audit_failed")]
@@ -98,7 +113,10 @@ def test_no_answer_is_sent_while_the_file_cannot_grow_or_is_gone(model_folder, t
         assert server.events("audit record not stored")[0]["reason"] == "disk I/O error"
         assert metric(server, "request_failures_total", cause="audit_failed") > 1
 
+        wait_for(lambda: server.get("/health/ready").status_code == 503)
+
         process.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+        wait_for(lambda: server.get("/health/ready").status_code == 200)
         assert server.post("/score", json=patient(41)).status_code == 200
         assert recorded_ids(file) == {id for id, response in enumerate(responses) if response.is_success} | {41}
         file.unlink()

@@ -16,7 +16,7 @@ from sevscore.tables.read.opening import read_table
 
 def read(cells, beside="1", decimal=None, save=lambda rows: as_csv(rows, delimiter="\t").encode()):
     content = save([["x", "y"]] + [[cell, beside] for cell in cells])
-    table = read_table("t", io.BytesIO(content), Reading(), "xy", 1 << 20)
+    table = read_table("t", io.BytesIO(content), Reading(), "xy", 1 << 20, 1 << 20)
     notation = find_notations(table, ["x", "y"], decimal)["x"]
     return [number for chunk in table.chunks() for number in read_numbers(chunk.cells["x"], notation)]
 

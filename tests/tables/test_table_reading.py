@@ -280,7 +280,7 @@ def test_each_row_comes_back_as_written_or_is_named_as_ragged(rows, separator, b
     text = as_csv([["a", "b", "c"], *rows], delimiter=separator)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sevscore.tables.read.text.BLOCK", block)
-        chunks = [*read_table("t", io.BytesIO(text.encode()), Reading(), "abc", 1 << 20).chunks()]
+        chunks = [*read_table("t", io.BytesIO(text.encode()), Reading(), "abc", 1 << 20, 1 << 20).chunks()]
     found = {
         number: None if position in chunk.faults else [cell or "" for cell in row]
         for chunk in chunks

@@ -23,6 +23,8 @@ from sevscore.tables.read.text import BLOCK, Text
 STANDARD_INPUT = Path("-")
 # A packed file may unpack to the greater of these: a size, and a multiple of its own.
 ALWAYS_UNPACKED, MOST_PACKING = 512 << 20, 200
+# Empty cells pack to almost nothing, yet each costs work, so their number has such a pair of limits too.
+CELLS_ALWAYS_READ, MOST_CELLS_PER_BYTE = 32_000_000, 100
 
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 UNREAD_FORMATS = {
@@ -49,10 +51,12 @@ def open_table(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
             copy = stack.enter_context(TemporaryFile())
             shutil.copyfileobj(file, copy)
             file = copy
-        most_bytes = max(ALWAYS_UNPACKED, MOST_PACKING * file.seek(0, io.SEEK_END))
+        size = file.seek(0, io.SEEK_END)
+        most_bytes = max(ALWAYS_UNPACKED, MOST_PACKING * size)
+        most_cells = max(CELLS_ALWAYS_READ, MOST_CELLS_PER_BYTE * size)
         if _starts(file, GZIP):
             file = unpack(name, file, stack.enter_context(TemporaryFile()), most_bytes)
-        yield read_table(name, file, reading, expected, most_bytes)
+        yield read_table(name, file, reading, expected, most_bytes, most_cells)
 
 
 def unpack(name: str, packed: IO[bytes], target: IO[bytes], most_bytes: int) -> IO[bytes]:
@@ -74,15 +78,15 @@ def read_table(
     reading: Reading,
     expected: Sequence[str],
     most_bytes: int,
-    most_cells: int | None = None,
+    most_cells: int,
 ) -> Table:
-    """`most_bytes` limits an unpacked workbook. `most_cells` limits text, for a caller that keeps it all in memory."""
+    """`most_bytes` limits an unpacked workbook. `most_cells` limits a text file, and counts empty cells too."""
     table = _read_format(name, file, reading, expected, most_bytes, most_cells)
     return replace(table, absent=split_names(reading.absent or ""))
 
 
 def _read_format(
-    name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int, most_cells: int | None
+    name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int, most_cells: int
 ) -> Table:
     if _starts(file, ZIP):
         from sevscore.tables.read.workbook import read_workbook
@@ -94,7 +98,7 @@ def _read_format(
         if _starts(file, start):
             raise InputError(f"{name} is {what}. Save the table as CSV, xlsx or Parquet.")
     text = Text(name, file, reading.encoding)
-    if most_cells:
+    if text.size > most_cells:
         _check_cells(text, reading, most_cells)
     opening = "".join(next(text.blocks(100), "")[:200].split())
     if opening.startswith(('{"', "{}", "[{")):

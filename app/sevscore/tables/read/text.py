@@ -43,11 +43,11 @@ class Text:
         self.encoding = encoding or _encoding_of(file)
         may_be_mixed = not encoding and self.encoding == "cp1252"
         self._fault = re.compile(f"{_UNREADABLE}|{_UTF8_AS_CP1252}" if may_be_mixed else _UNREADABLE)
-        self._size = file.seek(0, io.SEEK_END)
+        self.size = file.seek(0, io.SEEK_END)
 
     @property
     def done(self) -> float:
-        return self._file.tell() / max(self._size, 1)
+        return self._file.tell() / max(self.size, 1)
 
     def blocks(self, size: int | None = None) -> Iterator[str]:
         start = 0
