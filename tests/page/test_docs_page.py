@@ -1,12 +1,12 @@
 import socket
 import threading
 from contextlib import contextmanager
+from zipfile import ZipFile
 
 import pytest
 import uvicorn
 from fastapi import FastAPI
 from playwright.sync_api import expect
-from python_calamine import CalamineWorkbook
 from test_ward_page import browser  # noqa: F401
 
 from server import wait_for
@@ -47,7 +47,7 @@ def running(app):
 
 
 @pytest.mark.parametrize("placement", ["mounted", "stripped", "unstripped"])
-def test_a_key_shows_the_models_and_an_excel_answer_downloads(browser, placement, tmp_path):  # noqa: F811
+def test_a_key_shows_the_models_and_an_excel_answer_downloads(browser, placement):  # noqa: F811
     with running(behind(placement)) as url, browser.new_context() as context:
         page, requested, errors = context.new_page(), [], []
         page.on("request", lambda request: requested.append(request.url))
@@ -71,9 +71,8 @@ def test_a_key_shows_the_models_and_an_excel_answer_downloads(browser, placement
         with page.expect_download() as started:
             batch.get_by_role("link", name="Download file").click()
         assert started.value.suggested_filename == "scored.xlsx"
-        started.value.save_as(tmp_path / "scored.xlsx")
-        workbook = CalamineWorkbook.from_path(tmp_path / "scored.xlsx", load_merged_cells=False)
-        assert "bed-12" in workbook.get_sheet_by_index(0).to_python()[1]
+        with ZipFile(started.value.path()) as workbook:
+            assert any(b"bed-12" in workbook.read(part) for part in workbook.namelist())
 
         assert page.evaluate("[localStorage.length, sessionStorage.length, document.cookie]") == [0, 0, ""]
         assert all(each.startswith((url, "blob:", "data:")) and KEY not in each for each in [*requested, page.url])

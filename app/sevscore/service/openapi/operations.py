@@ -35,7 +35,7 @@ def add_patient(operation: Json, model: Model | None, *, typed: bool) -> None:
 
 
 def add_batch(operation: Json, model: Model | None, *, typed: bool) -> None:
-    schema = TypeAdapter(BatchBody[list[Any]]).json_schema() | {"title": "Batch"}
+    schema: Json = TypeAdapter(BatchBody[list[Any]]).json_schema() | {"title": "Batch"}
     schema["properties"]["patients"]["items"] = _patient_schema(model if typed else None)
     patient, table = _patient(model), io.StringIO()
     csv.writer(table).writerows([["id", *patient["features"]], [EXAMPLE_ID, *patient["features"].values()]])

@@ -119,8 +119,8 @@ class HookRequest(TypedDict):
     """The base of the records' references. It is never called."""
     context: dict[str, Any]
     """Its `patientId` is the id of the Patient whose chart is open."""
-    prefetch: dict[str, Any]
-    """The result of each template that `/cds-services` lists, under the same key."""
+    prefetch: NotRequired[dict[str, Any] | None]
+    """The result of each template that `/cds-services` lists, under the same key. Without them all, it is a 412."""
 
 
 @described

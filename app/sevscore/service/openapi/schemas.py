@@ -36,8 +36,8 @@ def reference(kind: type) -> Json:
 
 def complete_schemas(known: Json) -> Json:
     """FastAPI's schemas with the others, and with every field described."""
-    adapters = [(kind, "validation", TypeAdapter(kind)) for kind in UNSEEN]
-    _, unseen = TypeAdapter.json_schemas(adapters, ref_template=REFERENCE)  # type: ignore[arg-type]
+    adapters: list[Any] = [(kind, "validation", TypeAdapter(kind)) for kind in UNSEEN]
+    _, unseen = TypeAdapter.json_schemas(adapters, ref_template=REFERENCE)
     schemas: Json = unseen["$defs"] | known
     for kind in WITH_DOCSTRINGS:
         fields = schemas.get(kind.__name__, {}).get("properties", {})
