@@ -46,10 +46,10 @@ def test_abandoned_jobs_stop_and_a_short_list_does_not_wait(scorer, shutdown):
     async def scenario():
         gone = asyncio.Event()
         client = SimpleNamespace(receive=gone.wait)
-        large = [asyncio.create_task(run_job(client, endless, 1 << 24)) for _ in range(2)]
+        large = [asyncio.create_task(run_job(client, endless, bytes(1 << 20))) for _ in range(2)]
         for _ in large:
             assert await asyncio.to_thread(started.acquire, timeout=30)
-        assert len((await asyncio.wait_for(run_job(client, short, 500), 30))[0].rows) == len(ROWS)
+        assert len((await asyncio.wait_for(run_job(client, short, bytes(500)), 30))[0].rows) == len(ROWS)
         if not shutdown:  # Otherwise the loop cancels the tasks as it ends.
             gone.set()
             for task in large:

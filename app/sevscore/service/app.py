@@ -49,7 +49,6 @@ def app_for(service: Service, telemetry: bool = True) -> FastAPI:
         summary="A patient's severity score, category and distance to the next.",
         version=version("sevscore"),
         lifespan=lifespan,
-        root_path=service.settings.root_path,
         redirect_slashes=False,
         # Its logs would hold the messages of exceptions, and so perhaps a patient's values.
         telemetry={"tracing": telemetry, "metrics": telemetry, "logs": False},

@@ -13,11 +13,13 @@ Done = TypeVar("Done")
 Checkpoint = Callable[[], None]
 """A job calls this now and then. It raises once the job is no longer wanted."""
 
+# A body that starts as gzip or zip does may hold far more than its size suggests. A ward's workbook has about 8 kB.
+PACKED, SMALL_PACKED_BODY = (b"\x1f\x8b", b"PK"), 16 * 1024
 # Two large jobs at a time bound the memory. Small ones have threads of their own, so a ward's list never queues.
 _large, _small = ThreadPoolExecutor(2), ThreadPoolExecutor(2)
 
 
-async def run_job(context: Context, job: Callable[[Checkpoint], Done], body_size: int) -> Done:
+async def run_job(context: Context, job: Callable[[Checkpoint], Done], body: bytes) -> Done:
     """The job's result. It is cancelled if the client leaves, or the server's time to stop runs out."""
     abandoned = Event()
 
@@ -25,7 +27,8 @@ async def run_job(context: Context, job: Callable[[Checkpoint], Done], body_size
         if abandoned.is_set():
             raise CancelledError
 
-    work = asyncio.wrap_future((_large if body_size > SMALL_BODY else _small).submit(job, checkpoint))
+    is_small = len(body) <= (SMALL_PACKED_BODY if body.startswith(PACKED) else SMALL_BODY)
+    work = asyncio.wrap_future((_small if is_small else _large).submit(job, checkpoint))
     # The body has been read, so the only message still to come is that the client has gone.
     gone: asyncio.Future[Any] = asyncio.ensure_future(context.receive())
     try:

@@ -39,6 +39,8 @@ class RequestMiddleware:
             service.start()
         given = headers.get(b"x-request-id")
         request_id = given.decode() if given and CLIENT_REQUEST_ID.fullmatch(given) else next(self._request_ids)
+        if service.settings.root_path:
+            scope["root_path"] = service.settings.root_path
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         context = scope[SCOPE_KEY] = Context(service, scope, receive, path, headers, request_id)
         sender = _Sender(context, send)

@@ -88,7 +88,7 @@ def read_options(context: Context) -> TableOptions:
 async def score_table(context: Context, model: ServedModel) -> Response:
     options, wanted, body = read_options(context), _wanted(context.header("accept")), await context.body()
     job = partial(_score, model, body, options, wanted, context.service.settings)
-    parts, response = await run_job(context, job, len(body))
+    parts, response = await run_job(context, job, body)
     scored = [(Results(part.assessed, part.verdict), _patients(model, context.origin, part)) for part in parts]
     await context.service.dispatcher.release(model, scored)
     response.headers["X-Model-Version"] = model.version
