@@ -10,15 +10,14 @@ from pydantic import ValidationError
 
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.artifact.measurements import Scale, named
-from sevscore.artifact.sidecar import Distribution, Feature, Kind
+from sevscore.artifact.sidecar import Feature, Kind
 from sevscore.errors import InputError
 from sevscore.tables.binding import read_choices
 from sevscore.tables.read.labels import TRUTH, key
 from sevscore.tables.read.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
 from sevscore.tables.read.table import listing
-from sevscore_training.cohort import typical_value
 from sevscore_training.config import FeatureConfig
-from sevscore_training.intake import identifiers, quantities
+from sevscore_training.intake import description, identifiers, quantities
 from sevscore_training.intake.packing import pack, unpack
 from sevscore_training.intake.sheet import Labels, Sheet, in_natural_order
 
@@ -201,7 +200,11 @@ class ColumnReader:
             self._check(np.isinf(values), f"one of {listing(levels)}", "add it to the column's levels")
         else:
             self._check(np.isinf(values), "yes or no", 'declare kind = "level" for the column')
-        return self._feature(kind, levels, values, {})
+        if not levels or self.declared.levels:
+            return self._feature(kind, levels, values, {})
+        stored, values = description.without_rare_levels(levels, values, self.patients)
+        column = self._feature(kind, stored, values, {})
+        return replace(column, notices=description.rare_level_notices(self.name, levels, stored))
 
     def _check(self, bad: Flags, wanted: str, cure: str) -> None:
         if not bad.any():
@@ -225,12 +228,15 @@ class ColumnReader:
         present = values[~np.isnan(values)]
         if not len(present):
             return self._left_out("empty")
-        if present.min() == present.max():
+        if present.min() == present.max() and (levels or kind != "level"):
             blanks = len(present) < len(values) and kind != "number"
             return self._left_out(
                 "constant where it is filled (if blank means no, fill it in)" if blanks else "constant"
             )
         declared = self.declared
+        has_choices = bool(declared.levels) or declared.declared_kind == "boolean"
+        if why := description.why_too_rare(kind, levels, values, self.patients, has_choices):
+            return self._refuse(why, 'Leave it out, or declare its `levels` or kind = "boolean" if it has choices.')
         if declared.monotone and kind == "level":
             raise Unreadable(f"{self.name} is a level, which cannot be monotone. Code it as a number, or remove that.")
         facts = {name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir")} | facts
@@ -239,11 +245,9 @@ class ColumnReader:
                 name=self.name,
                 kind=kind,
                 levels=levels,
-                missing_share=1 - len(present) / len(values),
                 missing_codes=declared.missing,
-                typical=typical_value(kind, present),
                 **facts,
-                **(_of_number(present) if kind == "number" else _of_choice(present, len(levels) or 2)),
+                **description.describe_values(kind, levels, values, self.patients, facts.get("limits")),
             )
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
@@ -276,21 +280,3 @@ def _are_numbers(labels: Labels, unread: Flags) -> bool:
 def _plain(label: str) -> str:
     """1 for 1.0, so that a level does not depend on how its column was stored."""
     return key(label) if key(label).isdecimal() else label
-
-
-def _of_number(present: Floats) -> dict[str, Any]:
-    low, high = float(present.min()), float(present.max())
-    edges = np.unique(np.quantile(present, np.arange(1, 10) / 10, method="higher"))
-    edges = edges[edges > low] if edges[-1] > low else np.array([present[present > low].min()])
-    shares = np.bincount(edges.searchsorted(present, "right"), minlength=len(edges) + 1) / len(present)
-    return {
-        "training_range": (low, high),
-        "whole": bool((present == np.floor(present)).all()),
-        "distribution": Distribution(edges=edges.tolist(), shares=shares.tolist()),
-    }
-
-
-def _of_choice(present: Floats, choices: int) -> dict[str, Any]:
-    shares = np.bincount(present.astype(np.intp), minlength=choices) / len(present)
-    edges = (np.arange(1, choices) - 0.5).tolist()
-    return {"distribution": Distribution(edges=edges, shares=shares.tolist())}
