@@ -111,7 +111,7 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         given = {name: value for name, value in options.items() if value is not None}
         try:
             written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
-            return cls.model_validate(written | given)
+            return cls.model_validate(written | given, context={"folder": path.parent if path else Path()})
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
         except ValidationError as error:
