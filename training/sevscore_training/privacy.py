@@ -4,6 +4,7 @@ Patients are counted, not rows. Everywhere here, `patients` gives each row's pat
 """
 
 import math
+import re
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -14,6 +15,8 @@ from sevscore.arrays import Flags, Floats, Integers
 FEWEST_PATIENTS = 5
 FIRST_ROWS = 64
 """So many rows nearly always show that a large group is large enough, which spares sorting it."""
+
+_ROW_NUMBERS = re.compile(r"\brow(s?) \d+(?:,\d{3})*(?:(?:, | and )\d+(?:,\d{3})*(?: more)?)*", re.IGNORECASE)
 
 
 def are_enough(patients: Integers) -> bool:
@@ -27,7 +30,10 @@ def are_few(patients: Integers) -> bool:
 
 def common(codes: Integers, patients: Integers, size: int) -> Flags:
     """For each code from 0 to `size` - 1, whether enough patients have it."""
-    return np.array([are_enough(patients[codes == code]) for code in range(size)], bool)
+    rows = np.bincount(codes[codes >= 0], minlength=size)
+    return np.array(
+        [rows[code] >= FEWEST_PATIENTS and are_enough(patients[codes == code]) for code in range(size)], bool
+    )
 
 
 def count(rows: Flags, patients: Integers) -> int | None:
@@ -76,10 +82,12 @@ def outer_range(values: Floats, patients: Integers, typical: float) -> tuple[flo
 
 
 def blurred(values: Floats, patients: Integers) -> Floats:
-    """The values in rising order, with the mean of a run of enough patients' values in place of each (microaggregation).
+    """The values in rising order, each replaced by the mean of a run of enough patients (microaggregation).
 
-    There must be enough patients for one run.
+    Too few patients for one run give no values.
     """
+    if not are_enough(patients):
+        return np.empty(0)
     order = values.argsort(kind="stable")
     ends, seen = [], set()
     for end, patient in enumerate(patients[order].tolist(), 1):
@@ -91,6 +99,11 @@ def blurred(values: Floats, patients: Integers) -> Floats:
     sizes = np.diff([*starts, len(values)])
     means: Floats = np.add.reduceat(values[order], starts) / sizes
     return means.clip(values.min(), values.max()).repeat(sizes)
+
+
+def without_row_numbers(notice: str) -> str:
+    """A row's number helps whoever has the file to mend it, but in a model or a report it points at a patient."""
+    return _ROW_NUMBERS.sub(lambda found: "some rows" if found[1] else "a row", notice)
 
 
 def _round_step(most: float) -> Decimal:

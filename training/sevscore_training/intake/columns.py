@@ -16,6 +16,7 @@ from sevscore.tables.binding import read_choices
 from sevscore.tables.read.labels import TRUTH, key
 from sevscore.tables.read.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
 from sevscore.tables.read.table import listing
+from sevscore_training import privacy
 from sevscore_training.config import FeatureConfig
 from sevscore_training.intake import description, identifiers, quantities
 from sevscore_training.intake.packing import pack, unpack
@@ -204,7 +205,7 @@ class ColumnReader:
             return self._feature(kind, levels, values, {})
         stored, values = description.without_rare_levels(levels, values, self.patients)
         column = self._feature(kind, stored, values, {})
-        return replace(column, notices=description.rare_level_notices(self.name, levels, stored))
+        return replace(column, notices=description.rare_level_notices(self.name, stored, values, self.patients))
 
     def _check(self, bad: Flags, wanted: str, cure: str) -> None:
         if not bad.any():
@@ -212,9 +213,8 @@ class ColumnReader:
         more = f", nor are {bad.sum() - 1:,} more" * bool(bad.sum() > 1)
         # A marker such as ?? is worth showing; a patient's value is not to be repeated.
         found = self.sheet.keep(bad).labels(self.name)
-        markers = [
-            i for i, (text, count) in enumerate(zip(found.names, found.counts, strict=True)) if _marks(text, count)
-        ]
+        common = privacy.common(found.codes, self.patients[bad], len(found.names))
+        markers = [index for index, text in enumerate(found.names) if _marks(text, common[index])]
         if markers:
             more += f". Found: {found.tally(markers, most=5)}"
         if not all(found.names[index].isascii() for index in markers):
@@ -236,7 +236,7 @@ class ColumnReader:
         declared = self.declared
         has_choices = bool(declared.levels) or declared.declared_kind == "boolean"
         if why := description.why_too_rare(kind, levels, values, self.patients, has_choices):
-            return self._refuse(why, 'Leave it out, or declare its `levels` or kind = "boolean" if it has choices.')
+            return self._left_out(why)
         if declared.monotone and kind == "level":
             raise Unreadable(f"{self.name} is a level, which cannot be monotone. Code it as a number, or remove that.")
         facts = {name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir")} | facts
@@ -255,8 +255,8 @@ class ColumnReader:
         return Column(self.name, "feature", feature=feature, packed=pack(pl.Series(values)))
 
 
-def _marks(text: str, count: int) -> bool:
-    word = not any(map(str.isdigit, text)) and (count > 1 or not any(map(str.isalpha, text)))
+def _marks(text: str, common: bool) -> bool:
+    word = not any(map(str.isdigit, text)) and (common or not any(map(str.isalpha, text)))
     return len(text) <= 20 and (word or key(text) in ("nan", "#div/0!", "#value!", "#ref!", "#name?", "#num!"))
 
 

@@ -25,13 +25,14 @@ def without_rare_levels(levels: list[str], values: Floats, patients: Integers) -
     return [level for level, stored in zip(levels, common, strict=True) if stored], recoded
 
 
-def rare_level_notices(name: str, found: list[str], stored: list[str]) -> list[str]:
-    rare = len(found) - len(stored)
-    if not rare:
+def rare_level_notices(name: str, stored: list[str], values: Floats, patients: Integers) -> list[str]:
+    rows = privacy.count(values == len(stored), patients)
+    if rows == 0:
         return []
+    affected = "The rows of fewer than five patients" if rows is None else f"{rows:,} rows"
     return [
-        f"{name} has {rare:,} level{'s' * (rare > 1)} that fewer than five patients have. Those rows are kept, but "
-        "such a level is not stored, and is refused in scoring. To keep it, declare the column's `levels` in the config."
+        f"{affected} have a level of {name} too rare to store. They are kept in training, but a level that fewer "
+        "than five patients have is refused in scoring. To keep it, declare the column's `levels` in the config."
     ]
 
 
@@ -44,9 +45,13 @@ def why_too_rare(kind: Kind, levels: list[str], values: Floats, patients: Intege
     if declared:
         return None
     if kind == "level":
-        return None if len(levels) > 1 else "without two levels that five patients have"
+        return (
+            None if len(levels) > 1 else "without two levels that five patients have (to keep it, declare its `levels`)"
+        )
     if privacy.are_few(owners[present != np.quantile(present, 0.5, method="lower")]):
-        return "the same for all but fewer than five patients"
+        return "constant but for fewer than five patients" + ' (to keep it, declare kind = "boolean")' * (
+            kind == "boolean"
+        )
     return None
 
 

@@ -11,6 +11,7 @@ from sevscore.errors import InputError
 from sevscore.tables.options import Decimal
 from sevscore.tables.read.labels import MISSING, as_text
 from sevscore.tables.read.numbers import find_notations, read_numbers
+from sevscore_training import privacy
 from sevscore_training.cohort import Subgroups
 from sevscore_training.intake.identifiers import why_text_is_no_feature
 from sevscore_training.intake.sheet import Sheet, in_natural_order
@@ -46,7 +47,7 @@ def read_subgroups(
     numbers = read_numbers(sheet[column], find_notations(sheet.table, [column], decimal)[column], missing)
     numbers = np.where(labels.codes < 0, np.nan, numbers)
     if len(labels.names) > MOST_NUMBERED_GROUPS and not np.isinf(numbers).any():
-        names, members = _quarters(numbers)
+        names, members = _quarters(numbers, patients)
     elif why := why_text_is_no_feature(column, labels, patients):
         raise InputError(f"{column} cannot form subgroups: it is {why}. Name a column such as the site or the sex.")
     else:
@@ -58,8 +59,9 @@ def read_subgroups(
     return Subgroups(names, members)
 
 
-def _quarters(numbers: Floats) -> tuple[list[str], Integers]:
-    edges = np.unique(np.nanquantile(numbers, [0.25, 0.5, 0.75], method="lower"))
+def _quarters(numbers: Floats, patients: Integers) -> tuple[list[str], Integers]:
+    known = ~np.isnan(numbers)
+    edges = np.unique(privacy.quantiles(numbers[known], patients[known], [0.25, 0.5, 0.75]))
     edges = edges[edges < np.nanmax(numbers)] if edges[0] < np.nanmax(numbers) else edges
     names = [f"up to {edges[0]:g}", *(f"over {a:g} to {b:g}" for a, b in pairwise(edges)), f"over {edges[-1]:g}"]
     return names, edges.searchsorted(numbers)

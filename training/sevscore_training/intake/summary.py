@@ -5,8 +5,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from sevscore.arrays import Integers
 from sevscore.artifact.sidecar import Feature
 from sevscore.tables.read.table import listing
+from sevscore_training import privacy
 from sevscore_training.cohort import Cohort
 from sevscore_training.intake.columns import Column
 from sevscore_training.intake.survey import Survey
@@ -41,7 +43,7 @@ def show(found: Survey, cohort: Cohort) -> None:
     for column in table.columns:
         column.overflow = "fold"
     for understood in found.columns:
-        table.add_row(*_row(understood))
+        table.add_row(*_row(understood, cohort.patients))
     console.print(table)
     for notice in cohort.notices:
         console.print(f"Notice: {notice}", soft_wrap=True)
@@ -54,8 +56,8 @@ def show(found: Survey, cohort: Cohort) -> None:
         )
 
 
-def _row(column: Column) -> list[str]:
+def _row(column: Column, patients: Integers) -> list[str]:
     if not column.feature:
         return [column.name, column.role, "", "", column.remark]
-    missing = np.count_nonzero(np.isnan(column.values))
-    return [column.name, column.role, column.feature.kind, f"{missing:,}", describe(column.feature)]
+    missing = privacy.count(np.isnan(column.values), patients)
+    return [column.name, column.role, column.feature.kind, "few" if missing is None else f"{missing:,}", describe(column.feature)]
