@@ -60,4 +60,5 @@ def _row(column: Column, patients: Integers) -> list[str]:
     if not column.feature:
         return [column.name, column.role, "", "", column.remark]
     missing = privacy.count(np.isnan(column.values), patients)
-    return [column.name, column.role, column.feature.kind, "few" if missing is None else f"{missing:,}", describe(column.feature)]
+    shown = "few" if missing is None else f"{missing:,}"
+    return [column.name, column.role, column.feature.kind, shown, describe(column.feature)]
