@@ -1,5 +1,6 @@
 """How names and labels are compared, and which one a misspelling may mean."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from unicodedata import normalize
@@ -10,6 +11,11 @@ from sevscore.errors import NAME_LENGTH_SHOWN
 def fold(text: str) -> str:
     """The form in which names and labels are compared. Case, padding and how an accent is encoded do not count."""
     return normalize("NFC", text.strip().lower())
+
+
+def name_key(name: str) -> str:
+    """The form in which headers are compared. Spaces, hyphens, underscores and accents do not count either."""
+    return re.sub(r"[\s_\-\u2010-\u2015\u0300-\u036f]", "", normalize("NFKD", name).casefold())
 
 
 def near_miss(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

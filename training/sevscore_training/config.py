@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from sevscore.artifact.fhir_mapping import FhirMapping
 from sevscore.artifact.measurements import catalogue
-from sevscore.artifact.sidecar import Card, Kind
+from sevscore.artifact.sidecar import Card, Kind, Source
 from sevscore.errors import InputError
 from sevscore.names import fold, near_miss
 from sevscore.tables.read.labels import key
@@ -43,6 +43,7 @@ class FeatureConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     missing: list[Label] = []
     monotone: Literal["increasing", "decreasing"] | None = None
     fhir: FhirMapping | None = None
+    source: Source | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -53,14 +54,14 @@ class FeatureConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
         if self.measure not in (None, NO_MEASURE, *catalogue().measurements):
             raise ValueError(f'measure is "{NO_MEASURE}", or one of {", ".join(sorted(catalogue().measurements))}')
         if self._is_a_quantity and self.declared_kind != "number":
-            raise ValueError("only a number has limits, a normal range or a measure")
+            raise ValueError("only a number has limits, a normal range, a source or a measure")
         if self.levels and self.declared_kind != "level":
             raise ValueError('only the kind "level" has levels')
         return self
 
     @property
     def _is_a_quantity(self) -> bool:
-        return bool(self.limits or self.normal or self.measure not in (None, NO_MEASURE))
+        return bool(self.limits or self.normal or self.source or self.measure not in (None, NO_MEASURE))
 
     @property
     def declared_kind(self) -> Kind | None:
@@ -124,7 +125,7 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 def _unknown_setting(keys: list[str]) -> str:
     sections: dict[int, type[BaseModel]] = {1: Config, 2: Card, 3: FeatureConfig}
-    section = sections.get(len(keys), FhirMapping)
+    section = sections.get(len(keys), Source if "source" in keys[2:3] else FhirMapping)
     known = [field.alias or name for name, field in section.model_fields.items()]
     if keys[-1] in Config.model_fields:
         return "this setting belongs at the top of the file, above the first [table]"

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from unicodedata import normalize
 
@@ -45,8 +45,8 @@ class Measurement(BaseModel, frozen=True, extra="forbid"):
 
     def in_unit(self, spelling: str) -> "Scale | None":
         """The measurement in a unit as people write it, if that is one of its units."""
-        wanted = _squashed(spelling)
-        return next((scale for scale in self.scales if wanted in map(_squashed, scale.spellings)), None)
+        wanted = squashed(spelling)
+        return next((scale for scale in self.scales if wanted in map(squashed, scale.spellings)), None)
 
 
 class Catalogue(BaseModel, frozen=True, extra="forbid"):
@@ -140,6 +140,11 @@ def named(column: str) -> tuple[Measurement, Scale | None] | None:
     return None
 
 
+def qualifiers(column: str) -> set[str]:
+    """The words of a column's name that say when its value was taken."""
+    return QUALIFIERS.intersection(_words(column)) - {"at", "on", "value", "current"}
+
+
 def likely_scale(measurement: Measurement, values: Floats, children: bool) -> Scale | None:
     """The unit that the values show. None if they suit no unit, or two alike: a guess would convert wrongly."""
     distinct = {measurement.units[scale.code]: scale for scale in reversed(measurement.scales)}
@@ -173,7 +178,7 @@ def is_childhood(scale: Scale, median: float) -> bool:
 @cache
 def _by_name() -> dict[str, Measurement]:
     return {
-        specimen + _squashed(name): measurement
+        specimen + squashed(name): measurement
         for measurement in catalogue().measurements.values()
         for name in measurement.names
         for specimen in SPECIMENS
@@ -186,5 +191,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+|%", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", plain).lower())
 
 
-def _squashed(text: str) -> str:
+@lru_cache(maxsize=1024)
+def squashed(text: str) -> str:
+    """The form in which the catalogue's names and units are compared."""
     return "".join(_words(text))

@@ -30,6 +30,23 @@ class Distribution(Record, frozen=True):
     """Of the values present; one more than there are edges."""
 
 
+class Source(Record, frozen=True):
+    """How a number is worked out from a table's other columns."""
+
+    take: Literal["systolic", "diastolic", "age"]
+    """One half of a blood pressure such as 120/80, or the whole years from one date to another."""
+    columns: list[str]
+    """The column of pressures, or the columns of the date of birth and of the later date."""
+    dates: Literal["day-first", "month-first"] | None = None
+    """The order of a date that ends in its year."""
+
+    @model_validator(mode="after")
+    def _has_its_columns(self) -> Self:
+        if len(self.columns) != (2 if self.take == "age" else 1):
+            raise ValueError("an age needs two columns, and a pressure one")
+        return self
+
+
 class Feature(Record, frozen=True):
     name: str
     """The name under which its value is sent."""
@@ -63,6 +80,8 @@ class Feature(Record, frozen=True):
     """How its values were spread in training."""
     fhir: FhirMapping | None = None
     """Where it is found in a FHIR record."""
+    source: Source | None = None
+    """How it is worked out in a table that has no column of its name."""
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from sevscore.artifact.measurements import named
 from sevscore.artifact.sidecar import Feature
 from sevscore.errors import Finding, InputError, summarise
+from sevscore.names import name_key
 from sevscore.tables.options import join_names
-from sevscore.tables.read.labels import key
 from sevscore.tables.read.table import Table, listing, shorten, similar_column
 
 
@@ -25,28 +25,25 @@ class NoColumn(InputError):
         return self.message
 
 
-def check_absent(table: Table, features: Sequence[Feature], unused: Sequence[str]) -> list[Feature]:
-    """The features that have no column, if each may be absent. `unused` are the columns that hold no feature."""
-    present = set(map(key, table.columns))
-    absent = [feature for feature in features if key(feature.name) not in present]
+def check_absent(table: Table, features: Sequence[Feature], absent: list[Feature], unused: Sequence[str]) -> None:
+    """Refuse the table unless each of the `absent` features may be. `unused` are the columns that hold no feature."""
     if len(absent) == len(features):
         names = listing([feature.name for feature in features])
         raise InputError(f"{table.name} has none of this model's features. Its header must name them: {names}.")
-    allowed = [_named_absent(table, features, name) for name in table.absent]
+    allowed = [_named_absent(features, absent, name) for name in table.absent]
     if _is_audit_export(unused):
         allowed += [feature for feature in absent if feature.missing_share]
     if lacking := [feature for feature in absent if feature not in allowed]:
         raise _refusal(table, lacking, unused, allowed)
-    return absent
 
 
-def _named_absent(table: Table, features: Sequence[Feature], name: str) -> Feature:
-    feature = next((feature for feature in features if key(feature.name) == key(name)), None)
+def _named_absent(features: Sequence[Feature], absent: list[Feature], name: str) -> Feature:
+    feature = next((feature for feature in features if name_key(feature.name) == name_key(name)), None)
     start = f"{shorten(name)} is named as absent, but"
     if feature is None:
         optional = listing([feature.name for feature in features if feature.missing_share]) or "none"
         raise InputError(f"{start} is no feature of this model. The features that may be absent are: {optional}.")
-    if table.find(name):
+    if feature not in absent:
         raise InputError(f"{start} the table has that column. Do not name it.")
     if not feature.missing_share:
         raise InputError(f"{start} the model cannot do without it. Add the column.")

@@ -10,9 +10,12 @@ from sevscore.artifact.sidecar import Feature
 from sevscore.errors import InputError
 from sevscore.scoring.rules import UNREADABLE
 from sevscore.tables.absent import check_absent
+from sevscore.tables.derived import derive
+from sevscore.tables.headers import Headers, Match, measurement_of, unit_of
 from sevscore.tables.options import Decimal
 from sevscore.tables.read.labels import TRUTH, key, label_keys, missing_keys, read_labels
-from sevscore.tables.read.numbers import Notation, find_notations, read_numbers
+from sevscore.tables.read.numbers import find_notations
+from sevscore.tables.read.quantities import read_quantities
 from sevscore.tables.read.table import Chunk, Table, listing
 
 
@@ -20,29 +23,46 @@ class Binding:
     """Which column holds each feature. Features are bound by name, never by position."""
 
     def __init__(self, table: Table, features: Sequence[Feature], decimal: Decimal | None = None) -> None:
-        by_key = {key(column): column for column in table.columns}
-        self._table, self.features = table, features
-        self.columns = [by_key.get(key(feature.name)) for feature in features]
-        self.others = [column for column in table.columns if column not in self.columns]
+        headers = Headers(table, features)
+        self._table, self.features, self._matches = table, features, headers.matches
+        self.columns = [match.columns[0] if match else None for match in headers.matches]
+        used = {column for match in headers.matches if match for column in match.columns}
+        self.others = [column for column in table.columns if column not in used]
         bound = [*zip(features, self.columns, strict=True)]
-        absent = check_absent(table, features, self.others)
-        self.notices = [*table.notices]
+        absent = [feature for feature, column in bound if column is None]
+        check_absent(table, features, absent, self.others)
+        self.warnings = headers.warnings
+        self.notices = [*table.notices, *headers.notices, *headers.warnings]
         if absent:
             names = listing([feature.name for feature in absent])
             self.notices.append(f"There is no column for {names}: each counts as missing for every patient.")
         numbers = [column for feature, column in bound if column and feature.kind == "number"]
-        self._notations = find_notations(table, numbers, decimal)
+        self._notations = find_notations(table, [*dict.fromkeys(numbers)], decimal)
 
     def matrix(self, chunk: Chunk) -> Floats:
         """NaN for what is missing; `UNREADABLE` for a cell that is not of its feature's kind, and for a faulty row."""
+        return self.read(chunk)[0]
+
+    def read(self, chunk: Chunk) -> tuple[Floats, Flags]:
+        """The matrix, and which of its values were given only as a bound."""
         values = np.full((len(self.features), len(chunk.cells)), np.nan)
-        for row, feature, column in zip(values, self.features, self.columns, strict=True):
-            if column is not None:
-                row[:] = _read(chunk.cells[column], feature, self._notations.get(column, {}))
+        bounded = np.zeros(values.shape, bool)
+        for position, (feature, match) in enumerate(zip(self.features, self._matches, strict=True)):
+            if match and feature.kind == "number":
+                values[position], bounded[position] = self._numbers(chunk, feature, match)
+            elif match:
+                values[position] = read_choices(chunk.cells[match.columns[0]], feature.levels, feature.missing_codes)
         if (unread := np.isinf(values).any(axis=0)).any():
             self._check_for_second_header(chunk, unread)
         values[:, [*chunk.faults]] = UNREADABLE
-        return np.ascontiguousarray(values.T)
+        return np.ascontiguousarray(values.T), bounded.T
+
+    def _numbers(self, chunk: Chunk, feature: Feature, match: Match) -> tuple[Floats, Flags]:
+        columns = [chunk.cells[column] for column in match.columns]
+        cells = derive(match.source, columns, feature.missing_codes) if match.source else columns[0]
+        unit = unit_of(feature)
+        found = read_quantities(cells, self._notations[match.columns[0]], feature.missing_codes, unit)
+        return found.in_unit(unit, measurement_of(feature.name, feature.measure, unit), match.unit), found.bounded
 
     def _check_for_second_header(self, chunk: Chunk, suspects: Flags) -> None:
         """Below a header in another order, as in two lists pasted together, cells would count as other features."""
@@ -55,12 +75,6 @@ class Binding:
                 f"{self._table.place(chunk.rows[suspects][headers.argmax()])}: this is a second header, with the "
                 "columns in another order. Put each list in a file of its own."
             )
-
-
-def _read(cells: pl.Series, feature: Feature, notation: Notation) -> Floats:
-    if feature.kind == "number":
-        return read_numbers(cells, notation, feature.missing_codes)
-    return read_choices(cells, feature.levels, feature.missing_codes)
 
 
 def read_choices(cells: pl.Series, levels: Sequence[str], missing_codes: Sequence[str]) -> Floats:

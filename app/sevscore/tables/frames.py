@@ -9,8 +9,8 @@ import polars as pl
 
 from sevscore.scoring.model import Model
 from sevscore.tables.absent import NoColumn
+from sevscore.tables.headers import Headers
 from sevscore.tables.options import split_names
-from sevscore.tables.read.labels import key
 from sevscore.tables.read.table import Chunk, Table, rows_per_chunk
 from sevscore.tables.scoring import TableScorer
 
@@ -55,12 +55,12 @@ def _score_pandas(model: Model, frame: Any, absent: Sequence[str]) -> Any:
     import pandas as pd
 
     names = [*map(str, frame.columns)]
-    Table(NAME, names, lambda: iter(()))  # Refuses two columns of one name, which polars could not hold.
-    features = {key(feature.name) for feature in model.sidecar.features}
+    header = Table(NAME, names, lambda: iter(()))  # Refuses two columns of one name, which polars could not hold.
+    used = {column for match in Headers(header, model.sidecar.features).matches if match for column in match.columns}
     # Only the features are converted, and by hand: polars would need pyarrow, and refuse a column of mixed types.
     cells = pl.DataFrame(
         _from_pandas(frame.iloc[:, position]).alias(name)
-        if key(name) in features
+        if name in used
         else pl.Series(name, dtype=pl.Null).extend_constant(None, len(frame))
         for position, name in enumerate(names)
     )

@@ -20,6 +20,7 @@ from sevscore.tables.binding import Binding
 from sevscore.tables.options import Decimal
 from sevscore.tables.read.labels import key
 from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
+from sevscore.tables.read.quantities import AT_BOUND
 from sevscore.tables.read.table import Chunk, Table
 
 MOST_THREADS = 4
@@ -70,7 +71,7 @@ class TableScorer:
                 yield pending.popleft().result()
 
     def score(self, chunk: Chunk) -> Scored:
-        values = self.binding.matrix(chunk)
+        values, bounded = self.binding.read(chunk)
         assessed, verdict = self._model.score_matrix(values)
         results = [
             *(self._column(assessed, name) for name in SCALARS),
@@ -80,6 +81,11 @@ class TableScorer:
         explained = self._contributions(values, verdict) if self._explain else []
         if verdict:
             warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None])
+        for position in np.flatnonzero(bounded.any(axis=0)):
+            note = pl.lit(f"{self.binding.features[position].name} is {AT_BOUND}.")
+            warnings = _joined(warnings, pl.when(pl.Series(bounded[:, position])).then(note))
+        if self.binding.warnings:
+            warnings = _joined(warnings, pl.lit(" ".join(self.binding.warnings)))
         if self._model.notices:
             warnings = summarise(self._model.notices) + (" " + warnings).fill_null("")
         if verdict and verdict.refused.any():
@@ -154,6 +160,10 @@ def make_room(columns: list[str], reserved: list[str]) -> dict[str, str]:
             taken.add(key(name))
             renamed[column] = name
     return renamed
+
+
+def _joined(warnings: pl.Series, more: pl.Expr) -> pl.Series:
+    return pl.select(pl.concat_str(warnings, more, separator=" ", ignore_nulls=True).replace("", None)).to_series()
 
 
 def _unpadded(column: pl.Series) -> pl.Series:

@@ -11,13 +11,16 @@ from pydantic import ValidationError
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.artifact.measurements import Scale, named
 from sevscore.artifact.sidecar import Feature, Kind
+from sevscore.artifact.units import same_unit
 from sevscore.errors import InputError
 from sevscore.tables.binding import read_choices
-from sevscore.tables.read.labels import TRUTH, key
+from sevscore.tables.headers import measurement_of
+from sevscore.tables.read.labels import TRUTH, as_text, key
 from sevscore.tables.read.numbers import AMBIGUITY, Notation, is_ambiguous, read_numbers
+from sevscore.tables.read.quantities import AT_BOUND, Quantities, read_quantities
 from sevscore.tables.read.table import listing
 from sevscore_training import privacy
-from sevscore_training.config import FeatureConfig
+from sevscore_training.config import NO_MEASURE, FeatureConfig
 from sevscore_training.intake import description, identifiers, quantities
 from sevscore_training.intake.packing import pack, unpack
 from sevscore_training.intake.sheet import Labels, Sheet, in_natural_order
@@ -25,7 +28,8 @@ from sevscore_training.intake.sheet import Labels, Sheet, in_natural_order
 MOST_LEVELS = 500
 LARGEST_NUMBER = 1e100  # Its square must not overflow.
 
-_MEASURED = r"^\s*([<>≤≥]=?\s*[-+]?[\d.,]+|[-+$€£]?\s?[\d.,]+\s*(%|€|°\s?[CF]?|[\p{L}/]{2,8}| \p{L})?)\s*$"
+_MEASURED = r"^\s*([<>≤≥]=?\s*[-+]?[\d.,]+|[-+$€£]?\s?[\d.,]+\s*(\+|%|€|°\s?[CF]?|[\p{L}/]{2,8}| \p{L})?)\s*$"
+_SUFFIXED = r"^\s*\d+\s?\p{L}\s*$"
 _CODE = r"^\s*[A-Z]{1,2}\d[\d.]*\s*$"
 
 
@@ -68,6 +72,16 @@ class ColumnReader:
     def cells(self) -> pl.Series:
         return self.sheet[self.name]
 
+    @cached_property
+    def _are_codes(self) -> bool:
+        """A name such as `ward_id` is a sign of codes, unless the values show an identifier."""
+        if identifiers.holds_codes(self.name, self.cells):
+            return True
+        return identifiers.names_a_code(self.name) and not self._why_no_feature(read_numbers(self.cells))
+
+    def _why_no_feature(self, numbers: Floats) -> str | None:
+        return identifiers.why_number_is_no_feature(self.name, self.cells, numbers, self.outcomes)
+
     def read(self) -> Column:
         try:
             return self._read()
@@ -80,19 +94,21 @@ class ColumnReader:
             return self._left_out("unnamed")
         if kind is None and identifiers.holds_dates(self.cells):
             return self._refuse(identifiers.DATE, "Give the time since an event as a number instead.")
-        numbers = read_numbers(self.cells, self.notation, self.declared.missing)
-        codes = read_numbers(pl.Series(self.declared.missing, dtype=pl.String))
-        numbers = np.where(np.isin(numbers, codes[np.isfinite(codes)]), np.nan, numbers)
-        unread = np.isinf(numbers)
+        found = read_quantities(self.cells, self.notation, self.declared.missing, self.declared.unit)
+        unread = np.isinf(found.numbers) | found.bounded
+        for unit, positions in found.units.items():
+            # Under another name than a measurement's, 3C is as likely to be a ward as a temperature.
+            unread[positions] |= len(unit) == 1 and unit.isalpha() and not named(self.name)
         if kind is None and not unread.any():
-            kind = "boolean" if np.isin(numbers[~np.isnan(numbers)], (0, 1)).all() else "number"
+            is_flag = not found.units and np.isin(found.numbers[~np.isnan(found.numbers)], (0, 1)).all()
+            kind = "boolean" if is_flag else None if self._are_codes else "number"
         if kind == "number":
-            return self._number(numbers)
+            return self._number(found)
         labels = self.sheet.labels(self.name, self.declared.missing, self.declared.levels)
         if kind == "boolean" or (kind is None and all(key(label) in TRUTH for label in labels.names)):
             return self._choice("boolean", [])
-        if kind is None and _are_numbers(labels, unread):
-            return self._number(numbers)
+        if kind is None and not self._are_codes and _are_numbers(labels, unread | np.isnan(found.numbers)):
+            return self._number(found)
         if kind is None and (why := identifiers.why_text_is_no_feature(self.name, labels, self.patients)):
             return self._refuse(
                 why, 'Its values would be stored in the model: if that is meant, declare kind = "level".'
@@ -107,10 +123,9 @@ class ColumnReader:
             raise Unreadable(f"{self.sheet.table.name}: {self.name} is named as a feature, but is {why}. {cure}")
         return self._left_out(why)
 
-    def _number(self, values: Floats) -> Column:
-        if not self.asked and (
-            why := identifiers.why_number_is_no_feature(self.name, self.cells, values, self.outcomes)
-        ):
+    def _number(self, found: Quantities) -> Column:
+        values = found.numbers
+        if not self.asked and (why := self._why_no_feature(values)):
             return self._left_out(why)
         unread = np.abs(values) > LARGEST_NUMBER
         ambiguous = unread & is_ambiguous(self.cells) if unread.any() else unread
@@ -118,22 +133,53 @@ class ColumnReader:
             raise Unreadable(
                 f"{self.sheet.first(ambiguous, self.name)}: the number can be read in two ways. {AMBIGUITY}"
             )
+        if unread.any() and as_text(self.cells.filter(unread)).str.contains(_SUFFIXED).all():
+            raise Unreadable(
+                f"{self.sheet.first(unread, self.name)}: the cell is not a number. The column is mostly numbers, but "
+                f"{unread.sum():,} end in a letter, as 10T does for an intubated patient. Give the number alone, and "
+                'what the letter means in a column of its own, or declare kind = "level" if there is no order.'
+            )
         self._check(unread, "a number", 'declare kind = "level" for the column')
+        notices = [f"{self._places(found.bounded)}: {AT_BOUND}."] if found.bounded.any() else []
+        unit = quantities.unit_of(self.name, self.declared, found, self.children)
+        values = self._in_one_unit(found, unit, notices)
         limits = self.declared.limits
         if limits:
             outside = (values < limits[0]) | (values > limits[1])
             self._check(outside, f"within the limits, {limits[0]:g} to {limits[1]:g}", "widen the limits")
-        scale = quantities.measure_of(self.name, self.declared, values[~np.isnan(values)], self.children)
-        notices: list[str] = []
+        declared = self.declared.model_copy(update={"unit": unit})
+        scale = quantities.measure_of(self.name, declared, values[~np.isnan(values)], self.children)
         if scale:
             values = self._without_impossible(values, scale, notices)
-        elif not self.declared.measure and (found := named(self.name)):
+        elif not self.declared.measure and (by_name := named(self.name)):
             notices.append(
-                f"{self.name} is named like the measurement {found[0].name}, but its values or its unit do not show "
+                f"{self.name} is named like the measurement {by_name[0].name}, but its values or its unit do not show "
                 "that it is, so it is a plain number. If it is, declare its `measure` and `unit` in the config."
             )
-        column = self._feature("number", [], self._tamed(values, notices), self._facts_of(scale))
+        column = self._feature("number", [], self._tamed(values, notices), {"unit": unit} | self._facts_of(scale))
         return replace(column, notices=notices) if column.feature else column
+
+    def _in_one_unit(self, found: Quantities, unit: str | None, notices: list[str]) -> Floats:
+        measurement = measurement_of(self.name, self.declared.measure, unit)
+        values = found.in_unit(unit, measurement)
+        for given, positions in found.units.items():
+            cells = np.isin(np.arange(len(values)), positions)
+            if np.isinf(values[positions]).any():
+                raise Unreadable(
+                    f"{self.sheet.first(cells, self.name)}: the cell is in {given}, and the column is in "
+                    f"{unit or 'no stated unit'}. Give the whole column in one unit, and declare it in the config."
+                )
+            if unit and not same_unit(given, unit):
+                notices.append(f"{self._places(cells)}: converted from {given} to {unit}.")
+        measurement = measurement or (named(self.name) or [None])[0]
+        if measurement and self.declared.measure != NO_MEASURE:
+            mixture = quantities.two_units(measurement, values[~np.isnan(values)])
+            if mixture:
+                raise Unreadable(
+                    f"{self.sheet.table.name}: {self.name} seems to mix two units: {mixture}. Give the whole column in "
+                    'one unit, or write each cell\'s unit after it. If it is in one, declare measure = "none" for it.'
+                )
+        return values
 
     def _without_impossible(self, values: Floats, scale: Scale, notices: list[str]) -> Floats:
         impossible = scale.is_impossible(values)
@@ -239,7 +285,9 @@ class ColumnReader:
             return self._left_out(why)
         if declared.monotone and kind == "level":
             raise Unreadable(f"{self.name} is a level, which cannot be monotone. Code it as a number, or remove that.")
-        facts = {name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir")} | facts
+        facts = {
+            name: getattr(declared, name) for name in ("unit", "description", "monotone", "fhir", "source")
+        } | facts
         try:
             feature = Feature(
                 name=self.name,
@@ -268,13 +316,16 @@ def _are_numbers(labels: Labels, unread: Flags) -> bool:
     others, measured = names.filter(text), names.str.contains(_MEASURED).to_numpy() | ~text
     if len(others) > 1 and others.str.contains(_CODE).all():
         return False  # Codes such as 250.01 and V57.
+    mostly_numbers = labels.counts[~text].sum() * 2 >= labels.counts.sum()
+    if mostly_numbers and others.str.contains(_SUFFIXED).all():
+        return True  # Numbers, and others such as 10T.
     if (~measured).sum() > max(2, min(measured.sum(), max(20, 0.1 * len(names)))):
         return False  # Too many different words for slips.
     if measured.all() and not text.all():
         return True  # Numbers, and others such as <5.
     if is_ambiguous(others).any() or (measured.sum() > 12 and measured.mean() > 0.8):
         return True
-    return bool(labels.counts[~text].sum() * 2 >= labels.counts.sum() or (~text).sum() > max(text.sum(), 2))
+    return bool(mostly_numbers or (~text).sum() > max(text.sum(), 2))
 
 
 def _plain(label: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from sevscore.arrays import Floats, Integers
+from sevscore.artifact.measurements import named
 from sevscore.tables.read.labels import as_text
 from sevscore_training.intake.sheet import Labels
 
@@ -36,6 +37,9 @@ _NAMES_A_PERSON = re.compile(
     rf"|(mrn|ssn|nhs|pid|usubjid)( {_NUMBERED})?|id (patient|subject)|hospital (no|number)|id"
 )
 _NAMES_AN_ID = re.compile(rf".*\b(id|uuid|guid|identifier|nbr|zip|postcode|phone)\b.*|(\w+ )?{_NUMBERED}|row|index")
+_NAMES_A_VOCABULARY = re.compile(
+    r"(?!(n|num|number|count) )(.* )?(concept id|(icd ?\d*( ?cm)?|drg|cpt|snomed|loinc)( code)?)( ?\d+)?"
+)
 _NAMES_A_DATE = re.compile(r".*\b(date|datum|fecha|dob|timestamp|datetime)\b.*")
 _NAMES_PRIVATE_TEXT = re.compile(
     r"((patient|pt|first|last|given|family|full|doctor|nurse) ?)?(name|surname|initials)"
@@ -45,6 +49,13 @@ _NAMES_PRIVATE_TEXT = re.compile(
 
 def names_a_person(column: str) -> bool:
     return bool(_NAMES_A_PERSON.fullmatch(_words(column)))
+
+
+def holds_codes(column: str, cells: pl.Series) -> bool:
+    """Whether numbers stand for things and have no order: by their name, or by a leading zero as in 038.9."""
+    words = _words(column)
+    padded = cells.dtype == pl.String and cells.head(2_000).str.contains(r"^0\d\d\.\d").any()
+    return bool(_NAMES_A_VOCABULARY.fullmatch(words) or (padded and not named(column)))
 
 
 def names_a_code(column: str) -> bool:
@@ -90,8 +101,8 @@ def why_number_is_no_feature(column: str, cells: pl.Series, values: Floats, outc
     padded = cells.dtype == pl.String and cells.str.contains(r"^\s*0\d{3,}\s*$").any()
     # Each patient's rows in turn; a file that is sorted by age has no 150 different ages.
     numbered_in_turn = in_order and count > 150 and span <= 1.1 * count
-    named = names_a_person(column) or (_NAMES_AN_ID.fullmatch(_words(column)) and count > len(numbers) / 3)
-    if padded or numbered_in_turn or named or _are_serial(distinct, outcomes[first]):
+    named_so = names_a_person(column) or (_NAMES_AN_ID.fullmatch(_words(column)) and count > len(numbers) / 3)
+    if padded or numbered_in_turn or named_so or _are_serial(distinct, outcomes[first]):
         return IDENTIFIER
     return None
 

@@ -1,14 +1,17 @@
 """What a column of numbers measures, and which of its cells cannot be taken as they stand."""
 
 from collections.abc import Mapping
+from itertools import permutations
 
 import numpy as np
 
 from sevscore.arrays import Flags, Floats
 from sevscore.artifact.measurements import Measurement, Scale, catalogue, is_childhood, likely_scale, named, recognise
+from sevscore.artifact.units import header_unit, same_unit
 from sevscore.errors import InputError
 from sevscore.tables.options import Decimal
-from sevscore.tables.read.numbers import find_notations, read_numbers
+from sevscore.tables.read.numbers import find_notations
+from sevscore.tables.read.quantities import Quantities, read_quantities
 from sevscore_training.config import NO_MEASURE, FeatureConfig
 from sevscore_training.intake.sheet import Sheet
 
@@ -17,6 +20,8 @@ FEW_IMPOSSIBLE, FEW_IMPOSSIBLE_SHARE = 2, 0.01
 # Five or more patients with like values are a group, however far from the others they lie.
 MOST_WILD = 4
 FEWEST_DISTINCT = 5
+# Units that differ by less, as kilograms and pounds do, cannot be told apart by their values.
+LEAST_FACTOR = 4
 
 
 def measure_of(column: str, declared: FeatureConfig, present: Floats, children: bool) -> Scale | None:
@@ -27,6 +32,42 @@ def measure_of(column: str, declared: FeatureConfig, present: Floats, children: 
         return _declared_scale(column, catalogue().measurements[declared.measure], declared.unit, present, children)
     scale = recognise(column, declared.unit, present, children)
     return None if scale and _runs_past_the_limits(scale, present) else scale
+
+
+def unit_of(column: str, declared: FeatureConfig, found: Quantities, children: bool) -> str | None:
+    """The feature's unit: that of the config or the header, or else that in which most of the cells are."""
+    stated = header_unit(column)
+    if declared.unit and stated and not same_unit(declared.unit, stated):
+        raise InputError(f"The header of {column} says {stated}, and the config says {declared.unit}. Correct one.")
+    if declared.unit or stated or not found.units:
+        return declared.unit or stated
+    bare = np.isfinite(found.numbers)
+    bare[np.concatenate([*found.units.values()])] = False
+    commonest, positions = next(iter(found.units.items()))
+    if len(positions) >= bare.sum():
+        return commonest
+    scale = measure_of(column, declared, found.numbers[bare], children)
+    return scale.unit if scale else None
+
+
+def two_units(measurement: Measurement, present: Floats) -> str | None:
+    """The units of a column whose values fall in two groups, with a gap between, that a conversion would join."""
+    logs = np.sort(np.log(present[present > 0]))
+    if len(logs) < 20:
+        return None
+    # Otsu's method: the cut is where the variance between the two groups is greatest.
+    below = np.arange(1, len(logs))
+    cut = 1 + np.argmax(np.cumsum(logs - logs.mean())[:-1] ** 2 / (below * (len(logs) - below)))
+    low, high, fewer = np.median(logs[:cut]), np.median(logs[cut:]), min(cut, len(logs) - cut)
+    between = np.abs(logs - (low + high) / 2) < (high - low) / 10
+    if fewer <= max(FEW_IMPOSSIBLE, FEW_IMPOSSIBLE_SHARE * len(logs)) or between.sum() > fewer / 5:
+        return None
+    for small, large in permutations(measurement.scales, 2):
+        factor = large.conversion_from(small).apply(1)
+        usual = small.agreement(np.exp(logs[:cut]), False) and large.agreement(np.exp(logs[cut:]), False)
+        if factor >= LEAST_FACTOR and usual and 0.5 < np.exp(high - low) / factor < 2:
+            return f"{cut:,} values look like {small.unit or 'fractions'} and {len(logs) - cut:,} like {large.unit}"
+    return None
 
 
 def _declared_scale(column: str, measurement: Measurement, unit: str | None, present: Floats, children: bool) -> Scale:
@@ -82,7 +123,9 @@ def is_of_children(sheet: Sheet, declared: Mapping[str, FeatureConfig], decimal:
         measurement, _ = named(column) or (None, None)
         if (own.measure or (measurement and measurement.name)) != "age":
             continue
-        ages = read_numbers(sheet[column], find_notations(sheet.table, [column], decimal)[column])
+        found = read_quantities(sheet[column], find_notations(sheet.table, [column], decimal)[column], (), own.unit)
+        own = own.model_copy(update={"unit": own.unit or header_unit(column) or next(iter(found.units), None)})
+        ages = found.in_unit(own.unit, catalogue().measurements["age"])
         ages = ages[np.isfinite(ages) & (ages >= 0)]
         scale = measure_of(column, own, ages, children=False)
         if scale:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from sevscore.arrays import Flags, Integers
+from sevscore.artifact.measurements import named
 from sevscore.errors import InputError
 from sevscore.tables.options import Reading
 from sevscore.tables.read.labels import as_text, key, missing_keys
@@ -87,6 +89,13 @@ class Sheet:
         kept[self.kept] = rows
         return replace(self, kept=kept)
 
+    def with_column(self, name: str, cells: pl.Series) -> Self:
+        """The sheet with one more column. No row may have been left out yet."""
+        starts = np.cumsum([0, *map(len, self.numbers)]).tolist()
+        runs = zip(self.parts, pairwise(starts), strict=True)
+        parts = [part | {name: pack(cells[start:end])} for part, (start, end) in runs]
+        return replace(self, source=replace(self.source, columns=[*self.source.columns, name]), parts=parts)
+
     def first(self, rows: Flags, column: str) -> str:
         """Where the first of these rows is."""
         return self.source.place(self.rows[rows.argmax()], column)
@@ -96,6 +105,8 @@ class Sheet:
         text = as_text(self[column]).alias("text")
         missing = missing_keys(missing_codes).keys() - map(key, kept)
         spellings = text.drop_nulls().value_counts().sort("count", "text", descending=[True, False])["text"]
+        if "Na" in spellings and sum(bool(named(spelling)) for spelling in spellings[:100]) > 1:
+            missing.discard("na")  # Among the names of other measurements, it is sodium.
         indices: dict[str, int] = {}
         names: list[str] = []
         codes = []
@@ -103,7 +114,7 @@ class Sheet:
             folded = key(spelling)
             if folded not in missing and folded not in indices:
                 indices[folded] = len(names)
-                names.append(spelling.strip())
+                names.append(" ".join(spelling.split()))
             codes.append(indices.get(folded, -1))
         return Labels(names, text.replace_strict(spellings, codes, default=-1, return_dtype=pl.Int64).to_numpy())
 

@@ -15,9 +15,10 @@ from sevscore.tables.read.numbers import find_notations
 from sevscore.tables.read.table import listing
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Config, FeatureConfig
-from sevscore_training.intake import identifiers, quantities, suspicions
+from sevscore_training.intake import identifiers, quantities, sources, suspicions
 from sevscore_training.intake.columns import Column, ColumnReader
 from sevscore_training.intake.groups import patient_numbers, read_patients, read_subgroups
+from sevscore_training.intake.layouts import check_layout
 from sevscore_training.intake.outcomes import Outcomes, read_outcomes, stated_outcome, too_few
 from sevscore_training.intake.sheet import Sheet
 
@@ -82,6 +83,7 @@ class Survey:
             notices=[
                 *table.notices,
                 *self._notices(),
+                *self._lost_age(features),
                 *(notice for _, column in used for notice in column.notices),
                 *suspicions.full_sets_of_dummies(features, values),
                 *suspicions.hidden_codes(features, values),
@@ -98,6 +100,11 @@ class Survey:
         floors, ceilings = np.transpose([feature.limits or (-np.inf, np.inf) for feature in features])
         return np.where(np.isfinite(values) & (values >= floors) & (values <= ceilings), values, np.nan)
 
+    def _lost_age(self, features: list[Feature]) -> list[str]:
+        if any(feature.measure == "age" for feature in features):
+            return []
+        return sources.lost_age(self.sheet, [c.name for c in self.columns if c.remark == identifiers.DATE])
+
     def _notices(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}
         for column in self.columns:
@@ -112,7 +119,7 @@ class Survey:
 
 def survey(path: Path, config: Config, reading: Reading) -> Survey:
     expected = [name for name in (config.outcome, config.id, *config.only, *config.features) if name]
-    sheet = Sheet.load(path, reading, expected)
+    sheet, derived = sources.with_derived(Sheet.load(path, reading, expected), config)
     table = sheet.table
     if config.outcome is None:
         raise InputError(f"--outcome must name the column that holds the outcome: one of {listing(table.columns)}.")
@@ -125,21 +132,34 @@ def survey(path: Path, config: Config, reading: Reading) -> Survey:
         both = min(only & (ignored | roles.keys()), default=id_column)
         raise InputError(f"{both} is named by two of --outcome, --id, --features and --ignore. Give it one role.")
 
+    declared = _declared(config, sheet)
+    # A column that was split passes its role on to its parts, unless the config names them.
+    split = {name: own.source.columns[0] for name, own in derived.items() if own.source and name not in declared}
+    only |= {name for name, whole in split.items() if whole in only}
+    ignored |= {name for name, whole in split.items() if whole in ignored}
+    candidates = [name for name in table.columns if name in (only or table.columns) and name not in {*ignored, *roles}]
+    check_layout(sheet, [name for name in candidates if name not in declared])
+
     outcomes = read_outcomes(sheet, outcome.column, config.order, outcome, config.missing)
     counted = outcomes.categories >= 0
     if not counted.any():
         raise InputError(outcomes.problem or f"{table.name}: every row's outcome is excluded. Exclude fewer labels.")
     sheet, categories = sheet.keep(counted), outcomes.categories[counted]
     patients = read_patients(sheet, id_column)
-    candidates = [name for name in table.columns if name in (only or table.columns) and name not in {*ignored, *roles}]
     notations = find_notations(sheet.table, candidates, reading.decimal)
-    declared = _declared(config, sheet)
     children = quantities.is_of_children(sheet, declared, reading.decimal)
 
     def read(name: str) -> Column:
         if name not in notations:
             return Column(name, roles.get(name, "left out"), "" if name in roles else UNASKED)
+        if name in split.values():
+            return Column(name, "left out", "split into systolic and diastolic")
         own = declared.get(name, FeatureConfig())
+        source = derived[name].source if name in derived else None
+        if source:
+            measure = "age" if source.take == "age" else f"{source.take}_bp"
+            unit = "years" if source.take == "age" else None
+            own = own.model_copy(update={"source": source, "measure": own.measure or measure, "unit": own.unit or unit})
         own = own.model_copy(update={"missing": [*dict.fromkeys(own.missing + config.missing)]})
         asked = name in only or name in declared
         return ColumnReader(sheet, name, own, asked, notations[name], categories, patients, children).read()

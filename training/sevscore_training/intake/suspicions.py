@@ -8,7 +8,6 @@ from scipy.stats import mannwhitneyu
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.artifact.sidecar import Feature
 from sevscore.tables.read.table import listing
-from sevscore_training.intake.identifiers import names_a_code
 
 USUAL_CODES = (-9999, -999, -99, -9, -1, 9, 88, 97, 98, 99, 888, 997, 998, 999, 999.9, 9999, 99999)
 MOST_ROWS = 100_000
@@ -97,9 +96,6 @@ def hidden_codes(features: list[Feature], values: Floats) -> list[str]:
             f"A value such as 99 or -1 lies far from all others in {listing(coded)}. "
             "If it means a missing value, declare it as `missing` for that column."
         )
-    coded = [name for name, _ in numbers if names_a_code(name)]
-    if coded:
-        notices.append(f'Read as numbers: {listing(coded)}. For codes that have no order, declare kind = "level".')
     return notices
 
 

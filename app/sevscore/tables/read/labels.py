@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from math import nan
+from string import ascii_lowercase
 
 import polars as pl
 
@@ -10,7 +11,9 @@ from sevscore.arrays import Floats
 from sevscore.names import fold
 from sevscore.scoring.rules import UNREADABLE
 
-MISSING = ("", "na", "n/a", "null", "?", ".", "#n/a", "#nv", "#n/d", "\\n")
+MISSING: tuple[str, ...] = ("", "na", "n/a", "null", "?", ".", "#n/a", "#nv", "#n/d", "\\n", "nan", "<na>", "#null!")
+# Stata and SAS write their kinds of missing value as .a to .z.
+MISSING += tuple(f".{letter}" for letter in ascii_lowercase)
 # The longer words are those that Excel writes in German, French, Spanish, Italian, Portuguese and Dutch.
 YES = ("yes", "y", "true", "t", "1", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
 NO = ("no", "n", "false", "f", "0", "falsch", "faux", "falso", "onwaar")
@@ -23,9 +26,9 @@ def key(label: str) -> str:
     """The form in which a table's names and labels are compared.
 
     Beyond what `fold` ignores, it drops what a spreadsheet adds:
-    the zeros of 1.0 and the apostrophe that keeps a formula text.
+    the zeros of 1.0, the apostrophe that keeps a formula text, and doubled or no-break spaces.
     """
-    folded = fold(label)
+    folded = " ".join(fold(label).split())
     match = _SPREADSHEET_FORM.fullmatch(folded)
     return match[match.lastindex or 0] if match else folded
 

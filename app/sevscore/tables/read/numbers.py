@@ -82,6 +82,9 @@ def _notation(signs: set[tuple[str, Role]], table_marks: set[str]) -> Notation:
 
 def read_numbers(cells: pl.Series, notation: Notation = PLAIN, missing_codes: Iterable[str] = ()) -> Floats:
     """NaN for a missing value, `UNREADABLE` for what is no finite number. Numeric missing codes stay numbers."""
+    if cells.dtype.is_float():
+        # A stored NaN is the result of a failed calculation, unlike the text that programs write for a missing value.
+        cells = cells.fill_nan(UNREADABLE)
     if not (cells.dtype.is_integer() or cells.dtype == pl.Float64):
         # By way of text, a 32-bit 38.2 stays 38.2.
         cells, notation = as_text(cells), notation if cells.dtype == pl.String else PLAIN
