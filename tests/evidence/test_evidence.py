@@ -156,7 +156,8 @@ def test_the_cohort_table_is_right_and_hides_a_rare_outcomes_patients(cohort, mo
     _, _, lactate, diabetes, _ = found["cohort"]["features"]
     at_home = cohort.values[outcomes == 0]
     assert lactate["missing"] == np.isnan(cohort.values[:, 2]).sum()
-    assert lactate["quartiles"][0] == pytest.approx(np.nanpercentile(at_home[:, 2], [25, 50, 75]))
+    exact = np.nanpercentile(at_home[:, 2], [25, 50, 75])
+    assert lactate["quartiles"][0] == pytest.approx(exact, abs=(exact[2] - exact[0]) / 40)
     assert diabetes["levels"][0]["by_outcome"][0]["rows"] == at_home[:, 3].sum()
     assert lactate["quartiles"][2] is diabetes["levels"][0]["by_outcome"][2] is found["scores"]["histogram"][2] is None
 

@@ -11,6 +11,7 @@ from sevscore.scoring.runtime import Graph
 from sevscore_training.calibration.thresholds import Rule, parse_rule, settle
 from sevscore_training.cohort import Cohort
 from sevscore_training.export.onnx_file import export, verify
+from sevscore_training.intake.description import describe_values
 from sevscore_training.model.fitting import FittedModel, fit
 from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
@@ -19,17 +20,17 @@ from sevscore_training.model.members import Members
 def cohort_of(columns, outcomes, *, levels={}, flags=(), monotone={}, patients=None):  # noqa: B006
     """`columns` maps names to values; a column is a number unless `levels` counts its levels or `flags` names it."""
     features = []
+    patients = np.arange(len(outcomes)) if patients is None else patients
     for name, values in columns.items():
         seen = float(np.nanmin(values)), float(np.nanmax(values))
         if name in levels:
             kind = {"kind": "level", "levels": [f"level {index}" for index in range(levels[name])]}
         else:
-            kind = {"kind": "boolean"} if name in flags else {"kind": "number", "limits": seen, "training_range": seen}
-        missing = np.isnan(values).mean()
-        features.append(Feature(name=name, typical=seen[0], missing_share=missing, monotone=monotone.get(name), **kind))
+            kind = {"kind": "boolean"} if name in flags else {"kind": "number", "limits": seen}
+        described = describe_values(kind["kind"], kind.get("levels", []), np.asarray(values, float), patients, seen)
+        features.append(Feature(name=name, monotone=monotone.get(name), **kind, **described))
     categories = [f"grade {index}" for index in range(max(outcomes) + 1)]
     values = np.column_stack([*columns.values()]).astype(float)
-    patients = np.arange(len(values)) if patients is None else patients
     return Cohort(features, categories, Outcome(column="outcome"), values, np.asarray(outcomes, np.intp), patients)
 
 

@@ -24,7 +24,10 @@ class Cohort:
     """The outcome's categories run from least to most severe."""
     outcome: Outcome
     values: Floats
-    """(rows, features): a level as its index, yes as 1, missing as NaN."""
+    """(rows, features): a level as its index, yes as 1, missing as NaN.
+
+    A level that is too rare to store has the index after the last.
+    """
     outcomes: Integers
     """(rows,) indices into the categories."""
     patients: Integers
@@ -62,7 +65,7 @@ class HeldOut:
 
 
 def typical_value(kind: Kind, present: Floats) -> float:
-    """A number's median, or the commonest choice. It is always a value that some patient had."""
+    """A number's median, or the commonest choice. It is some patient's exact value, so it suits made-up ones only."""
     if kind == "number":
         return float(np.quantile(present, 0.5, method="lower"))
     return float(np.bincount(present.astype(np.intp)).argmax())

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Floats, Integers
 from sevscore.artifact.approval import how_to_approve, stops_of
 from sevscore.artifact.folder import ONNX, REPORT, SIDECAR, read_folder
 from sevscore.artifact.sidecar import FORMAT_VERSION, Check, Provenance, Sidecar
 from sevscore.errors import InputError, ModelError
 from sevscore.scorer import Scorer
 from sevscore.scoring.assessment import categorise, score_quantiles
-from sevscore_training import evidence, report
-from sevscore_training.calibration.thresholds import Rule, shares
+from sevscore_training import evidence, privacy, report
+from sevscore_training.calibration.thresholds import Rule
 from sevscore_training.cohort import Cohort, HeldOut
 from sevscore_training.export.publish import publish
 from sevscore_training.model.head import Calibration, Head
@@ -66,7 +66,7 @@ def describe(
         "onnx_sha256": hashlib.sha256(onnx).hexdigest(),
         "outcome": cohort.outcome,
         "categories": cohort.categories,
-        **describe_thresholds(fitted.training_scores, rule, thresholds),
+        **describe_thresholds(fitted.training_scores, cohort.patients, rule, thresholds),
         "fit": facts | {"head": {"knots": fitted.head.knots.tolist(), "log_odds": fitted.head.log_odds.tolist()}},
         "metrics": {},
         "provenance": provenance,
@@ -74,13 +74,17 @@ def describe(
     }
 
 
-def describe_thresholds(scores: Floats, rule: Rule, thresholds: Floats) -> dict[str, Any]:
-    """The sidecar's fields that follow from the thresholds and the training scores."""
+def describe_thresholds(scores: Floats, patients: Integers, rule: Rule, thresholds: Floats) -> dict[str, Any]:
+    """The sidecar's fields that follow from the thresholds and the training scores. No patient's own is stored."""
+    given = categorise(scores, thresholds)
+    groups = [given == category for category in range(len(thresholds) + 1)]
+    shares = np.array([privacy.share(rows, patients) for rows in groups])
+    blurred = np.concatenate([privacy.blurred(scores[rows], patients[rows]) for rows in groups])
     return {
         "thresholds": thresholds.tolist(),
         "threshold_rule": str(rule),
-        "category_shares": shares(categorise(scores, thresholds), len(thresholds) + 1).tolist(),
-        "score_quantiles": score_quantiles(scores, thresholds),
+        "category_shares": (shares / shares.sum()).tolist(),
+        "score_quantiles": score_quantiles(blurred, thresholds),
     }
 
 

@@ -30,7 +30,8 @@ def move_thresholds(parent: Scorer, thresholds: str) -> TrainedModel:
     fitted = Calibration(head, scores, outcomes, *(held_out or (scores, outcomes)))
     rule, cuts = settle(asked, fitted, old.categories, "--rule")
 
-    draft = old.model_copy(update=describe_thresholds(scores, rule, cuts) | {"fit": old.fit | {"rule": thresholds}})
+    described = describe_thresholds(scores, np.arange(len(scores)), rule, cuts)
+    draft = old.model_copy(update=described | {"fit": old.fit | {"rule": thresholds}})
     metrics = _without_threshold_figures(old.metrics) | {"thresholds_moved_from": parent.version}
     return complete(draft, parent.onnx, metrics | {"concerns": concerns(metrics, draft)})
 

@@ -5,6 +5,7 @@ import numpy as np
 from sevscore import Scorer
 from sevscore.arrays import Floats
 from sevscore.artifact.sidecar import Feature
+from sevscore_training import privacy
 from sevscore_training.evidence.intervals import count_patients
 from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predictions
 
@@ -21,8 +22,9 @@ def scores(judged: Predictions, scorer: Scorer, values: Floats, random: np.rando
     low, high = np.floor(min(low, thresholds[0] - 0.1) * 10) / 10, np.ceil(max(high, thresholds[-1] + 0.1) * 10) / 10
     edges = np.linspace(low, high, int(np.clip(np.sqrt(len(judged.scores)), 8, 40)) + 1)
     groups = [judged.outcomes == category for category in range(len(thresholds) + 1)]
+    # Blurring moves patients between bars in runs of five, so that no bar holds fewer.
     histogram = [
-        np.histogram(judged.scores[rows].clip(low, high), edges)[0].tolist()
+        np.histogram(privacy.blurred(judged.scores[rows], judged.patients[rows]).clip(low, high), edges)[0].tolist()
         if count_patients(judged.patients[rows]) >= SMALLEST_GROUP
         else None
         for rows in groups

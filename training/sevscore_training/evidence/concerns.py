@@ -152,14 +152,17 @@ def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
         )
         return
     rare = [
-        c for c in evidence["categories"] if c["assigned"] < LEAST_REACH * c["observed"] and c["observed"] >= COMMON
+        c
+        for c in evidence["categories"]
+        if (c["assigned"] or 0) < LEAST_REACH * c["observed"] and c["observed"] >= COMMON
     ]
     for category in rare:
-        level = STOP if not category["assigned"] and category["category"] == sidecar.categories[-1] else CAUTION
+        level = STOP if category["assigned"] == 0 and category["category"] == sidecar.categories[-1] else CAUTION
+        given = "to fewer than five patients" if category["assigned"] is None else f"{category['assigned']:,} times"
         yield Concern(
             level,
             f"“{category['category']}” happened {category['observed']:,} times, but the model gave it "
-            f"{category['assigned']:,} times. Review the thresholds.",
+            f"{given}. Review the thresholds.",
         )
     worst = evidence["boundaries"][-1]
     if _below(worst["sensitivity"], LEAST_SENSITIVITY):

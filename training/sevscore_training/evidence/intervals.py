@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from sevscore.arrays import Flags, Floats, Integers
+from sevscore_training import privacy
 from sevscore_training.normal import Z
 
 
@@ -75,7 +76,7 @@ def mean(values: Floats) -> Estimate:
 
 def proportion(hits: Flags, patients: Integers) -> Interval:
     """Wilson's interval, on the number of independent rows that these rows are worth."""
-    if not len(hits):
+    if not privacy.are_enough(patients):
         return _interval(math.nan, math.nan, math.nan)
     estimate = mean(hits.astype(float))
     share, variance = estimate.value, estimate.error(patients) ** 2

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sevscore.arrays import Flags, Floats, Integers
+from sevscore_training import privacy
 from sevscore_training.evidence import metrics
 from sevscore_training.evidence.intervals import Interval, count_patients, number, proportion
 
@@ -92,7 +93,7 @@ def categories(judged: Predictions, names: list[str]) -> list[Data]:
                 "category": name,
                 "observed": int(events.sum()),
                 "patients": count_patients(judged.patients[events]),
-                "assigned": int(given.sum()),
+                "assigned": privacy.count(given, judged.patients),
                 "recall": proportion(given[events], judged.patients[events]),
                 "calibration": calibration(judged.probabilities[:, category].copy(), events, judged.patients),
             }
@@ -100,12 +101,13 @@ def categories(judged: Predictions, names: list[str]) -> list[Data]:
     return found
 
 
-def confusion(judged: Predictions) -> list[list[int]]:
-    """Count the confusion matrix: a row for each outcome, and a column for each category given."""
-    size = judged.probabilities.shape[1]
-    cells = np.bincount(judged.outcomes * size + judged.assigned, minlength=size**2)
-    table: list[list[int]] = cells.reshape(size, size).tolist()
-    return table
+def confusion(judged: Predictions) -> list[list[int | None]]:
+    """A row for each outcome, and a column for each category given. None stands for too few patients to show."""
+    each = range(judged.probabilities.shape[1])
+    return [
+        [privacy.count((judged.outcomes == outcome) & (judged.assigned == given), judged.patients) for given in each]
+        for outcome in each
+    ]
 
 
 def calibration(risk: Floats, events: Flags, patients: Integers) -> Data:

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Floats, Integers
+from sevscore_training import privacy
 from sevscore_training.model.head import Head, running_sum
 from sevscore_training.model.inputs import MOST_CELLS, Sample
 from sevscore_training.model.layers import Activation, Dense, Layer, Pick, Ramps, chain, run
@@ -67,13 +68,18 @@ def fit_additive(sample: Sample) -> Additive:
     even = np.linspace(0, 1, segments + 1)
     levels = (even + (1 - np.cos(np.pi * even)) / 2)[1:-1] / 2  # Knots are denser in the tails, where the sick are.
     knots = [
-        np.union1d([0.0, 1], np.quantile(column, levels, method="inverted_cdf") if numeric else [])
+        np.union1d([0.0, 1], _inner_knots(column, sample.patients, levels) if numeric else [])
         for column, numeric in zip(sample.x.T, sample.numeric, strict=True)
     ]
     columns = np.arange(len(knots)).repeat([len(own) - 1 for own in knots])
     ramps = Ramps(np.concatenate([own[:-1] for own in knots]), np.concatenate([own[1:] for own in knots]))
     fitted = sample.first(MOST_CELLS // len(columns))
     return _fit(fitted, chain(Pick(columns), ramps), knots, sample.spreads, ADDITIVE_SLOPE_SD)
+
+
+def _inner_knots(column: Floats, patients: Integers, levels: Floats) -> Floats:
+    """Knots are constants of the ONNX file, so none may be a single patient's value."""
+    return privacy.cuts(column, patients, privacy.quantiles(column, patients, levels))
 
 
 def _fit(sample: Sample, basis: Layer, knots: list[Floats], spreads: Floats, slope_sd: float) -> Additive:

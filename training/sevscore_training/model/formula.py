@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import Feature, Formula, Term
+from sevscore_training import privacy
 from sevscore_training.cohort import Cohort
 from sevscore_training.model.additive import Additive
 from sevscore_training.model.inputs import Inputs
@@ -41,11 +42,19 @@ def formula(cohort: Cohort, inputs: Inputs, fit: Additive, mean: float, spread: 
             # A weight that may not take one sign has an interval that stops at 0.
             sign = change @ inputs.directions
             interval = np.clip([weight - margin, weight + margin], 0 if sign > 0 else None, 0 if sign < 0 else np.inf)
-            figures = {"interval": tuple(interval), "weight_per_sd": weight * term.values.std()}
+            figures = {"interval": tuple(interval), "weight_per_sd": weight * _deviation(term.values, cohort.patients)}
             terms.append(Term.model_validate({"feature": feature.name, "weight": weight} | figures | term.label))
             intercept -= weight * term.at_fill
     imputed = {cohort.features[column].name: inputs.fill[column] for column in inputs.flagged.columns}
     return Formula(intercept=intercept, terms=terms, imputed=imputed)
+
+
+def _deviation(values: Floats, patients: Integers) -> float:
+    """A term's standard deviation. That of a rare flag would tell how many patients have it."""
+    if not np.isin(values, (0, 1)).all():
+        return float(values.std())
+    share = min(privacy.share(values == side, patients) for side in (0, 1))
+    return float(np.sqrt(share * (1 - share)))
 
 
 def _contrasts(feature: Feature, column: int, values: Floats, inputs: Inputs) -> Iterator[Contrast]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.artifact.sidecar import Feature
 from sevscore.errors import InputError
-from sevscore_training.cohort import Cohort, typical_value
+from sevscore_training.cohort import Cohort
 from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.layers import Layer, Pick, Ramps, chain, run
 
@@ -53,17 +53,13 @@ class Inputs:
 
     @classmethod
     def fit(cls, features: list[Feature], values: Floats, rows: Integers) -> Self:
-        fill, ramps, flagged = [], [], []
+        """The ranges and typical values are the features' own, which are rounded so as to be no patient's."""
+        ramps, flagged = [], []
         for index, feature in enumerate(features):
-            own = values[rows, index]
-            present = own[~np.isnan(own)]
-            if len(present) < len(own):
+            if np.isnan(values[rows, index]).any():
                 flagged.append(index)
-            if not len(present):
-                present = np.array([feature.typical])
-            fill.append(typical_value(feature.kind, present))
             if not feature.levels:
-                ramps += _ramps(index, feature, present.min(), present.max())
+                ramps += _ramps(index, feature, *(feature.training_range or (0, 1)))
         counts = np.array([len(feature.levels) for feature in features])
         width = len(ramps) + counts.sum()
         if width > MOST_COLUMNS:
@@ -72,7 +68,7 @@ class Inputs:
                 " Leave some out with --ignore, or merge levels."
             )
         return cls(
-            np.array(fill),
+            np.array([feature.typical for feature in features]),
             ramps,
             Pick(np.arange(len(features)).repeat(counts)),
             np.concatenate([np.arange(count, dtype=float) for count in counts]),
@@ -111,7 +107,7 @@ class Inputs:
 
 
 def _ramps(index: int, feature: Feature, low: float, high: float) -> list[Column]:
-    """The columns of a number or a yes/no feature whose training values run from `low` to `high`."""
+    """The columns of a number or a yes/no feature whose range runs from `low` to `high`."""
     if not feature.normal:
         return [Column(index, low, high, DIRECTIONS[feature.monotone])]
     normal_low, normal_high = np.clip(feature.normal, low, high).tolist()
