@@ -44,7 +44,6 @@ TWINS = {
     "bom": as_csv().encode("utf-8-sig"),
     "utf-16": as_csv(delimiter="\t").encode("utf-16"),
     "utf-16, big-endian": ("\ufeff" + as_csv()).encode("utf-16-be"),
-    "windows-1252": as_csv().encode("cp1252"),
     "crlf": as_csv(lineterminator="\r\n"),
     "cr": as_csv(lineterminator="\r"),
     "doubled line ends": as_csv(lineterminator="\r\r\n"),
@@ -196,6 +195,7 @@ def far_corner():
 def zipped():
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         archive.writestr("ward.csv", as_csv())
+        archive.writestr("other.csv", as_csv())
     return packed.getvalue()
 
 
@@ -216,9 +216,10 @@ REFUSED = {
     "incomplete gzip": TWINS["gzip"][:-20],
     "incomplete Parquet": TWINS["parquet"][:-20],
     "is damaged, or is no xlsx": TWINS["xlsx"][:-200],
-    "zip archive, but no xlsx": zipped(),
+    "zip archive of 2 files": zipped(),
     "password-protected": b"\xd0\xcf\x11\xe0\xa1\xb1",
-    "is not JSON Lines": json.dumps([{"age": 1}], indent=1),
+    "is not JSON Lines": json.dumps({"age": 1}, indent=1),
+    "incomplete JSON array": json.dumps([{"age": 1}] * 2)[:-1],
     "more than 5,000 columns": ",".join(f"c{number}" for number in range(5001)),
     "more than 131,072 characters": as_csv([*TABLE, [*ROWS[2][:6], "x" * 140_000]]),
     "line of more than 8 MB": "x" * (10 << 20),

@@ -8,11 +8,11 @@ from typing import IO, Literal
 import numpy as np
 import polars as pl
 
-from sevscore.errors import InputError
 from sevscore.scoring.model import Model
 from sevscore.tables.absent import NoColumn
 from sevscore.tables.options import AS_IT_COMES, Order, Reading
-from sevscore.tables.read.opening import GZIP, PARQUET, read_table, unpack
+from sevscore.tables.read.opening import read_table
+from sevscore.tables.read.packing import is_packed, unpack
 from sevscore.tables.read.table import TooLarge, rows_per_chunk
 from sevscore.tables.scoring import Scored, TableScorer, make_room
 from sevscore.tables.write.formats import write_csv
@@ -47,17 +47,13 @@ def score_body(
     most_bytes: int,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> list[Scored]:
-    """Score CSV, JSON Lines or xlsx, packed with gzip or not. `most_bytes` limits the unpacked size.
+    """Score CSV, JSON or xlsx, which may be packed with gzip or zip. `most_bytes` limits the unpacked size.
 
     `checkpoint` is called between chunks, and raises if the work is no longer wanted.
     """
     file: IO[bytes] = _Body(body, checkpoint)
-    if body.startswith(GZIP):
+    if is_packed(file):
         file = unpack(NAME, file, _Body(b"", checkpoint), most_bytes)
-        file.seek(0)
-    if file.read(len(PARQUET)) == PARQUET:
-        # Nothing bounds what a Parquet file unpacks to.
-        raise InputError("Parquet is not taken over HTTP. Send CSV or xlsx, or use `sevscore score`.")
     most_cells = most_bytes // BYTES_PER_CELL
     expected = [feature.name for feature in model.sidecar.features]
     table = read_table(NAME, file, reading, expected, most_bytes, most_cells)

@@ -14,10 +14,12 @@ from sevscore.errors import InputError
 from sevscore.tables.options import split_names
 from sevscore.tables.read.labels import key
 from sevscore.tables.read.numbers import read_numbers
-from sevscore.tables.read.table import Chunk, check_width, rows_per_chunk
+from sevscore.tables.read.second_header import continues_header, join_header
+from sevscore.tables.read.table import Chunk, check_width, listing, rows_per_chunk
 
 Row = list[str]
 HEADER_WITHIN = 100  # The header is among this many first rows.
+ONE_CELL = "has 1 cell "  # The fault of a row without any separator starts with this.
 
 
 @dataclass(frozen=True)
@@ -86,13 +88,14 @@ def find_header(rows: Sequence[Row], expected: Iterable[str]) -> tuple[int, int]
     return (found.index(best), best) if best >= 0 else (0, 0)
 
 
-def lay_out(name: str, rows: Sequence[Row], expected: Iterable[str], names: str | None) -> Layout:
+def lay_out(name: str, rows: Sequence[Row], expected: Sequence[str], names: str | None) -> Layout:
     """The layout that a table's first rows show."""
     if all(map(is_blank, rows)):
         raise InputError(f"{name} is empty. It needs a header, then a row for each patient.")
+    notices: list[str] = []
     if names is None:
         index, found = find_header(rows, expected)
-        top, header = index + 1, [cell.strip() for cell in rows[index]]
+        top, header, notices = _header(rows, index, set(map(key, expected)))
         if not found and _looks_like_a_patient(header):
             raise InputError(
                 f"{name} seems to have no header: row {top} does not hold names. "
@@ -101,13 +104,41 @@ def lay_out(name: str, rows: Sequence[Row], expected: Iterable[str], names: str 
     else:
         top, header = 0, split_names(names)
     body = [row for row in rows[top:] if not is_blank(row)]
-    header, notices = _fit(name, header, body)
+    header, fit_notices = _fit(name, header, body)
+    notices += fit_notices
     body = [row for row in body if len(row) == len(header)]
     used = [position for position, title in enumerate(header) if title or any(row[position].strip() for row in body)]
     check_width(name, len(used))
     columns = {position: header[position] or f"column {position + 1}" for position in used}
-    unnamed = frozenset(columns[position] for position in used if not header[position])
+    repeated = _unused_repeats(columns, expected)
+    if repeated:
+        shared = listing([*dict.fromkeys(columns[position] for position in repeated)])
+        notices.append(f"Several columns are named {shared}, so none of them is a feature. Rename one to use it.")
+    columns |= {position: f"{columns[position]} in column {position + 1}" for position in repeated}
+    unnamed = frozenset(columns[position] for position in used if not header[position] or position in repeated)
     return Layout(top, len(header), columns, unnamed, notices)
+
+
+def _header(rows: Sequence[Row], index: int, wanted: set[str]) -> tuple[int, Row, list[str]]:
+    """The number of the header's last row, its names, and a notice if the row above or below is part of it."""
+    above, header, below = (
+        [cell.strip() for cell in rows[at]] if 0 <= at < len(rows) else [] for at in (index - 1, index, index + 1)
+    )
+    # A title may stand above a nameless column too, so the row above must add an expected name, or several names.
+    added = [upper for upper, lower in zip(above, header, strict=False) if upper and not lower]
+    if len(added) > 1 or wanted.intersection(map(key, added)):
+        upper, lower, top = above, header, index + 1
+    else:
+        upper, lower, top = header, below, index + 2
+    if not continues_header(upper, lower, rows[top:]):
+        return index + 1, header, []
+    return top, join_header(upper, lower, rows[top:]), [f"Rows {top - 1} and {top} are read together as the header."]
+
+
+def _unused_repeats(columns: dict[int, str], expected: Sequence[str]) -> list[int]:
+    """The positions of the columns that share a name which nothing asks for. `Table` refuses other repeats."""
+    counts, wanted = Counter(map(key, columns.values())), set(map(key, expected))
+    return [position for position, name in columns.items() if counts[key(name)] > 1 and key(name) not in wanted]
 
 
 def _looks_like_a_patient(row: Row) -> bool:

@@ -1,6 +1,7 @@
-"""JSON Lines: one object to a line. A line may also be the body of `POST /score`."""
+"""JSON Lines, or a JSON array: one object for each patient. An object may also be the body of `POST /score`."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -15,13 +16,16 @@ from sevscore.tables.read.labels import key
 from sevscore.tables.read.table import LONGEST_CELL, Chunk, Table, TooLarge, check_width, rows_per_chunk
 from sevscore.tables.read.text import Text
 
+LARGEST_ARRAY = 256 << 20  # An array is held in memory, as text.
+_ARRAY_MARK = re.compile(r"\s*([\[,\]]?)\s*")
+
 
 class _Pairs(list[tuple[str, Any]]):
     """A JSON object as it was written, with any repeated names."""
 
 
 # Numbers stay as they were written, so that a long id keeps its digits.
-_decode = json.JSONDecoder(object_pairs_hook=_Pairs, parse_float=str, parse_int=str, parse_constant=str).decode
+_decoder = json.JSONDecoder(object_pairs_hook=_Pairs, parse_float=str, parse_int=str, parse_constant=str)
 
 
 def read_json_lines(text: Text) -> Table:
@@ -57,16 +61,34 @@ def read_json_lines(text: Text) -> Table:
                 raise TooLarge(f"{text.name} has a value of more than {LONGEST_CELL:,} characters. Shorten it.")
             yield Chunk(frame, np.array([number for number, _ in batch]), text.done, faults)
 
-    return Table(text.name, columns, chunks, may_hold_commas=text.holds_commas_in_numbers(only_in_quotes=True))
+    may_hold_commas = text.opening.startswith("[") or text.holds_commas_in_numbers(only_in_quotes=True)
+    return Table(text.name, columns, chunks, may_hold_commas=may_hold_commas)
 
 
 def _lines(text: Text) -> Iterator[tuple[int, str]]:
+    if text.opening.startswith("["):
+        return enumerate(_elements(text), 1)
     lines = (line for block in text.blocks() for line in block.removesuffix("\n").split("\n"))
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
+def _elements(text: Text) -> Iterator[str]:
+    """The text of each element of an array."""
+    if text.size > LARGEST_ARRAY:
+        raise TooLarge(f"{text.name} is a JSON array of more than {LARGEST_ARRAY >> 20} MB. Save it as JSON Lines.")
+    array = "".join(text.blocks(text.size))
+    mark = _ARRAY_MARK.match(array)
+    with suppress(ValueError, RecursionError):
+        while mark and mark[1] in ("[", ","):
+            _, end = _decoder.raw_decode(array, mark.end())
+            yield array[mark.end() : end]
+            mark = _ARRAY_MARK.match(array, end)
+    if not mark or mark[1] != "]" or mark.end() < len(array):
+        raise InputError(f"{text.name} is a damaged or incomplete JSON array. Export or copy it again.")
+
+
 def _pairs(line: str) -> list[tuple[str, Any]]:
-    pairs = _decode(line)
+    pairs = _decoder.decode(line)
     if not isinstance(pairs, _Pairs):
         raise TypeError
     if "\\u" in line:

@@ -1,10 +1,9 @@
 """The one way in for a table. Its first bytes tell its format, whatever the file is called."""
 
-import gzip
 import io
+import re
 import shutil
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -15,23 +14,26 @@ from typing import IO
 from sevscore.errors import InputError
 from sevscore.tables.options import Reading, split_names
 from sevscore.tables.read.delimited import SEPARATORS, read_delimited
+from sevscore.tables.read.footers import name_footers, without_footer
 from sevscore.tables.read.json_lines import read_json_lines
+from sevscore.tables.read.packing import ZIP, first_bytes, is_packed, unpack
 from sevscore.tables.read.parquet import read_parquet
+from sevscore.tables.read.statistical import READERS, read_statistical
 from sevscore.tables.read.table import Table, TooLarge
-from sevscore.tables.read.text import BLOCK, Text
+from sevscore.tables.read.text import Text
 
 STANDARD_INPUT = Path("-")
 # A packed file may unpack to the greater of these: a size, and a multiple of its own.
 ALWAYS_UNPACKED, MOST_PACKING = 512 << 20, 200
 # Empty cells pack to almost nothing, yet each costs work, so their number has such a pair of limits too.
 CELLS_ALWAYS_READ, MOST_CELLS_PER_BYTE = 32_000_000, 100
+# Finding where a footer starts takes one more pass. In a larger file, its rows are refused by number.
+FOOTER_SOUGHT_WITHIN = 4 << 20
 
-GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
+XLS, PARQUET = b"\xd0\xcf\x11\xe0", b"PAR1"
 UNREAD_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old (xls) or password-protected workbook",
     b"%PDF": "a PDF",
-    b"$FL2": "an SPSS file",
-    b"<stata_dta>": "a Stata file",
+    b"**COMPRESSED**": "a SAS CPORT file",
     b"ARROW1": "an Arrow file",
     b"\x28\xb5\x2f\xfd": "packed with Zstandard",
     b"\xfd7zXZ": "packed with xz",
@@ -54,22 +56,9 @@ def open_table(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
         size = file.seek(0, io.SEEK_END)
         most_bytes = max(ALWAYS_UNPACKED, MOST_PACKING * size)
         most_cells = max(CELLS_ALWAYS_READ, MOST_CELLS_PER_BYTE * size)
-        if _starts(file, GZIP):
+        if is_packed(file):
             file = unpack(name, file, stack.enter_context(TemporaryFile()), most_bytes)
-        yield read_table(name, file, reading, expected, most_bytes, most_cells)
-
-
-def unpack(name: str, packed: IO[bytes], target: IO[bytes], most_bytes: int) -> IO[bytes]:
-    packed.seek(0)
-    try:
-        with gzip.open(packed) as source:
-            while block := source.read(BLOCK):
-                if target.tell() + len(block) > most_bytes:
-                    raise TooLarge(f"{name} unpacks to more than {most_bytes >> 20:,} MB. Unpack or split it first.")
-                target.write(block)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise InputError(f"{name} is a damaged or incomplete gzip file. Pack or copy it again.") from None
-    return target
+        yield read_table(name, file, reading, expected, most_bytes, most_cells, local=True)
 
 
 def read_table(
@@ -79,31 +68,44 @@ def read_table(
     expected: Sequence[str],
     most_bytes: int,
     most_cells: int,
+    local: bool = False,
 ) -> Table:
-    """`most_bytes` limits an unpacked workbook. `most_cells` limits a text file, and counts empty cells too."""
-    table = _read_format(name, file, reading, expected, most_bytes, most_cells)
-    return replace(table, absent=split_names(reading.absent or ""))
+    """`most_bytes` limits what a binary file unpacks to. `most_cells` limits a text file, empty cells included.
 
+    A table that is not `local` came in a request. It must have a format whose cost can be bounded, and it keeps its
+    footer as refused rows, because an answer has no place for a notice.
+    """
+    start = first_bytes(file)
+    is_small = file.seek(0, io.SEEK_END) <= FOOTER_SOUGHT_WITHIN
+    statistical = next((reader for pattern, reader in READERS.items() if re.match(pattern, start)), None)
+    if not local and (statistical or start.startswith((PARQUET, XLS))):
+        what = "An SPSS, Stata or SAS file" if statistical else "Parquet"
+        what = "An old (xls) or password-protected workbook" if start.startswith(XLS) else what
+        raise InputError(f"{what} is not taken over HTTP. Send CSV or xlsx, or use `sevscore score`.")
+    for mark, what in UNREAD_FORMATS.items():
+        if start.startswith(mark):
+            raise InputError(f"{name} is {what}. Save the table as CSV, xlsx or Parquet.")
 
-def _read_format(
-    name: str, file: IO[bytes], reading: Reading, expected: Sequence[str], most_bytes: int, most_cells: int
-) -> Table:
-    if _starts(file, ZIP):
+    def without_totals(grid: Table) -> Table:
+        named = name_footers(grid, expected)
+        return without_footer(named) if local and is_small else named
+
+    if statistical:
+        table = read_statistical(name, file, statistical, reading.encoding, most_bytes)
+    elif start.startswith(PARQUET):
+        table = read_parquet(name, file)
+    elif start.startswith((ZIP, XLS)):
         from sevscore.tables.read.workbook import read_workbook
 
-        return read_workbook(name, file, reading, expected, most_bytes)
-    if _starts(file, PARQUET):
-        return read_parquet(name, file)
-    for start, what in UNREAD_FORMATS.items():
-        if _starts(file, start):
-            raise InputError(f"{name} is {what}. Save the table as CSV, xlsx or Parquet.")
-    text = Text(name, file, reading.encoding)
-    if text.size > most_cells:
-        _check_cells(text, reading, most_cells)
-    opening = "".join(next(text.blocks(100), "")[:200].split())
-    if opening.startswith(('{"', "{}", "[{")):
-        return read_json_lines(text)
-    return read_delimited(text, reading, expected)
+        table = without_totals(read_workbook(name, file, reading, expected, most_bytes))
+    else:
+        text = Text(name, file, reading.encoding)
+        is_json = text.opening.startswith(('{"', "{}", "[{"))
+        if text.size > most_cells:
+            _check_cells(text, reading, most_cells)
+        table = read_json_lines(text) if is_json else without_totals(read_delimited(text, reading, expected))
+        table = replace(table, notices=[*text.notices, *table.notices])
+    return replace(table, absent=split_names(reading.absent or ""))
 
 
 def _check_cells(text: Text, reading: Reading, most_cells: int) -> None:
@@ -114,8 +116,3 @@ def _check_cells(text: Text, reading: Reading, most_cells: int) -> None:
         cells += sum(block.count(mark) for mark in marks if mark in block)
         if cells > most_cells:
             raise TooLarge(f"{text.name} has more than {most_cells:,} cells. Delete unused columns, or split it.")
-
-
-def _starts(file: IO[bytes], start: bytes) -> bool:
-    file.seek(0)
-    return file.read(len(start)) == start

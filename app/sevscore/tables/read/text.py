@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from typing import IO
 
 import polars as pl
@@ -17,6 +17,10 @@ BLOCK = 4 << 20  # This many characters are read at a time.
 SCAN = 1 << 16  # A search reads this many bytes at a time, which is few enough to stay in the cache.
 LONGEST_LINE = 8 << 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The strictest comes first: text is not valid in it by accident.
+GUESS_NOTICE = (
+    "The file is not UTF-8, and was read as Windows-1252. "
+    "If names or levels look garbled, name its encoding, as in --encoding gbk or --encoding cp1250."
+)
 
 # No table holds a NUL, and the decoder turns each byte that it cannot read into a surrogate.
 _UNREADABLE = "[\0\udc80-\udcff]"
@@ -41,13 +45,21 @@ class Text:
     def __init__(self, name: str, file: IO[bytes], encoding: str | None) -> None:
         self.name, self._file = name, file
         self.encoding = encoding or _encoding_of(file)
-        may_be_mixed = not encoding and self.encoding == "cp1252"
-        self._fault = re.compile(f"{_UNREADABLE}|{_UTF8_AS_CP1252}" if may_be_mixed else _UNREADABLE)
+        is_guess = not encoding and self.encoding == "cp1252"
+        self.notices = [GUESS_NOTICE] if is_guess else []
+        self._fault = re.compile(f"{_UNREADABLE}|{_UTF8_AS_CP1252}" if is_guess else _UNREADABLE)
         self.size = file.seek(0, io.SEEK_END)
 
     @property
     def done(self) -> float:
         return self._file.tell() / max(self.size, 1)
+
+    @cached_property
+    def opening(self) -> str:
+        """The first characters that are not white space, which tell JSON from CSV."""
+        with self._reader() as reader, suppress(UnicodeError):  # `blocks` names such a fault.
+            return "".join(reader.read(200).removeprefix("\ufeff").split())
+        return ""
 
     def blocks(self, size: int | None = None) -> Iterator[str]:
         start = 0

@@ -1,6 +1,6 @@
 """What must be known of a workbook before calamine reads it.
 
-A few kilobytes can stand for gigabytes, and a formula that was never calculated would read as an empty cell.
+A few kilobytes can stand for gigabytes.
 """
 
 import zipfile
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from sevscore.errors import InputError
+from sevscore.tables.read.packing import WORKBOOK_PART
 from sevscore.tables.read.table import TooLarge
 from sevscore.tables.read.text import BLOCK
 
@@ -19,14 +20,13 @@ BYTES_PER_CELL = 32  # calamine holds the whole rectangle around a sheet's cells
 
 _FILLED_CELL = r"""\sr\s*=\s*["'][A-Za-z]{1,7}[0-9]{1,18}["'][^>/]*>"""
 _SHARED_TEXT = r"""\st\s*=\s*["']s["'][^>/]*>\s*<(\w+:)?v>[0-9]{1,18}"""
-_UNCALCULATED = r"""<c( [rs]="\w+")*><f[^>]*>[^<]*</f>(<v\s*/>|<v></v>)?</c>"""
 
 
 def check_workbook(name: str, file: IO[bytes], most_bytes: int) -> None:
     most_bytes = min(most_bytes, MOST_UNPACKED)
     too_large = TooLarge(f"{name} unpacks to more than {most_bytes >> 20:,} MB. Split it, or save it as CSV.")
     with zipfile.ZipFile(file) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
+        if WORKBOOK_PART not in archive.namelist():
             raise InputError(f"{name} is a zip archive, but no xlsx workbook. Unpack it, or save it as xlsx or CSV.")
         parts = archive.infolist()
         if sum(part.file_size for part in parts) > most_bytes:
@@ -36,11 +36,9 @@ def check_workbook(name: str, file: IO[bytes], most_bytes: int) -> None:
         for part in parts:
             height = width = text = 0
             for xml in _blocks(archive, part):
-                if xml.str.contains(_UNCALCULATED).item():
-                    raise InputError(f"{name} has formulas without results. Open it in a spreadsheet, and save it.")
                 cells = xml.str.extract_all(_FILLED_CELL)[0]
                 height = max([height, *cells.str.extract("([0-9]+)").cast(pl.Int64).top_k(1)])
-                width = max([width, *map(_column_number, cells.str.extract("([A-Za-z]+)[0-9]").unique())])
+                width = max([width, *map(column_number, cells.str.extract("([A-Za-z]+)[0-9]").unique())])
                 uses = xml.str.extract_all(_SHARED_TEXT)[0].str.extract("([0-9]+)$").cast(pl.Int64)
                 text += lengths.take(uses.to_numpy(), mode="clip").sum()
             if text > most_bytes:
@@ -61,5 +59,5 @@ def _blocks(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Seri
             tail = block[-200:]
 
 
-def _column_number(letters: str) -> int:
+def column_number(letters: str) -> int:
     return sum((int(letter, 36) - 9) * 26**place for place, letter in enumerate(reversed(letters)))
