@@ -95,10 +95,18 @@ def test_labels_are_merged_and_excluded_and_rows_left_out_are_counted(tmp_path):
         (TABLE, {"only": ["age", "outcome"]}, "outcome is named by two"),
         (TABLE, {"ignore": FEATURES}, "no column to learn from"),
         (TABLE.head(0), {}, "no patients"),
-        (with_cells("age", {1398: "<35"}, 1500), {}, "admissions.csv, row 1400, column age: the cell is not a number"),
+        (
+            with_cells("age", {1398: "30-35"}, 1500),
+            {},
+            "admissions.csv, row 1400, column age: the cell is not a number",
+        ),
         (with_cells("age", dict.fromkeys(range(200), "??")), {}, r'column age.*"\?\?" \(200\).*--missing'),
         (with_cells("age", {5: "inf"}), {}, "row 7, column age"),
-        (admissions(weight=[f"{50 + n % 40} kg" for n in COUNT]), {}, "row 2, column weight: the cell is not a number"),
+        (
+            admissions(weight=[f"{50 + n % 40} stone" for n in COUNT]),
+            {},
+            "row 2, column weight: the cell is not a number",
+        ),
         (admissions(cost=[f"{1 + n % 3},{n:03}" for n in COUNT]), {}, "row 2, column cost.*--decimal"),
         (TABLE, {"features": {"age": {"limits": [20, 99]}}}, "column age: the cell is not within the limits, 20 to 99"),
         (TABLE, {"features": {"pain": {"kind": "boolean"}}}, "column pain: the cell is not yes or no"),
@@ -129,7 +137,7 @@ def test_a_ragged_row_stops_training(tmp_path):
 
 def test_a_refusal_repeats_no_patients_value(tmp_path):
     with pytest.raises(InputError, match="nor are 2 more") as refusal:
-        cohort_of(with_cells("age", {1: "<35", 2: "Smith", 3: "??"}), tmp_path)
+        cohort_of(with_cells("age", {1: "30-35", 2: "Smith", 3: "??"}), tmp_path)
     message = str(refusal.value).partition("admissions.csv")[2]
     assert ("??" in message, "35" in message, "Smith" in message) == (True, False, False)
 
@@ -294,8 +302,8 @@ def test_new_patients_are_read_as_the_model_reads_them(scorer, tmp_path):
 
 
 def test_a_column_that_is_mostly_below_detection_does_not_become_text(tmp_path):
-    with pytest.raises(InputError, match="row 2, column crp: the cell is not a number"):
-        cohort_of(admissions(crp=np.array(["<5", "<5", "<5", "<5", "10", "20"])[COUNT % 6]), tmp_path)
+    cohort = cohort_of(admissions(crp=np.array(["<5", "<5", "<5", "<5", "10", "20"])[COUNT % 6]), tmp_path)
+    assert cohort.values[:6, -1].tolist() == [5, 5, 5, 5, 10, 20]
 
 
 def test_points_that_may_group_thousands_between_tabs_are_not_guessed(tmp_path):
@@ -308,9 +316,9 @@ def test_points_that_may_group_thousands_between_tabs_are_not_guessed(tmp_path):
     assert read_cohort(path, config).features[-1].training_range == (1.042, 950)
 
 
-def test_pressures_are_no_patient_id_and_repeated_names_are_no_levels(tmp_path):
+def test_pairs_are_no_patient_id_and_repeated_names_are_no_levels(tmp_path):
     people = [f"{a}ann {b}ort" for a in "BCDFG" for b in "HKLM"]
-    table = admissions(bp=[f"{100 + n % 140}/80" for n in COUNT], who=np.array(people)[COUNT % 20])
+    table = admissions(acuity=[f"20/{20 + n % 140}" for n in COUNT], who=np.array(people)[COUNT % 20])
     cohort = cohort_of(table, tmp_path)
     assert (names(cohort), len(set(cohort.patients))) == (FEATURES, ROWS)
     assert "two numbers in one cell" in cohort.notices[0]
@@ -329,4 +337,4 @@ def test_a_table_held_in_many_parts_gives_the_same_cohort(tmp_path, monkeypatch)
     assert np.array_equal(cohort_of(table, tmp_path).values, whole.values)
     assert whole.values[:, 0].tolist() == [*TABLE["age"][:20], *TABLE["age"][90:]]
     with pytest.raises(InputError, match="row 202, column age"):
-        cohort_of(table.with_columns(with_cells("age", {200: "<35"})["age"]), tmp_path)
+        cohort_of(table.with_columns(with_cells("age", {200: "30-35"})["age"]), tmp_path)

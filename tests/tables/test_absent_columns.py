@@ -54,11 +54,14 @@ def test_a_frame_needs_the_argument(scorer, kind):
         assert scorer.score_table(frame, absent=absent)["score"][0] == 0.75
 
 
-def test_another_name_of_the_measurement_is_suggested(tmp_path):
+def test_another_name_of_the_measurement_binds_with_a_warning(tmp_path):
     features = [FEATURES[0], FEATURES[1].model_copy(update={"name": "bt", "measure": "temperature"}), *FEATURES[2:]]
     scorer = Scorer.load(write_model(tmp_path, features=features))
-    with pytest.raises(InputError, match=r"no column bt \(if that is the column temperature, rename it\)"):
-        scorer.score_table(pl.DataFrame([PATIENT]))
+    scored = scorer.score_table(pd.DataFrame([PATIENT]))
+    assert scored["score"][0] == scorer.score_table(pl.DataFrame([PATIENT]).rename({"temperature": "bt"}))["score"][0]
+    assert scored["warnings"][0] == "bt is read from the column temperature."
+    with pytest.raises(InputError, match=r"no column bt \(if that is the column first_temp, rename it\)"):
+        scorer.score_table(pl.DataFrame([PATIENT]).rename({"temperature": "first_temp"}))
 
 
 def test_an_audit_export_needs_no_naming_unless_a_column_is_left_unused(score):

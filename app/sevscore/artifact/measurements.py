@@ -142,7 +142,7 @@ def named(column: str) -> tuple[Measurement, Scale | None] | None:
 
 def qualifiers(column: str) -> set[str]:
     """The words of a column's name that say when its value was taken."""
-    return QUALIFIERS.intersection(_words(column)) - {"at", "on", "value", "current"}
+    return (QUALIFIERS | {"1"}).intersection(_words(column)) - {"at", "on", "value", "current"}
 
 
 def likely_scale(measurement: Measurement, values: Floats, children: bool) -> Scale | None:

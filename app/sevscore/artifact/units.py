@@ -44,7 +44,7 @@ def split_header(header: str) -> tuple[str, str]:
 def header_unit(header: str) -> str | None:
     """The unit that a header states, as `Troponin (ng/L)` and `temp_f` do."""
     _, scale = named(header) or (None, None)
-    if scale:
+    if scale and not header.endswith("1"):  # In `spo2_1`, the 1 counts the readings, and is no unit.
         return next(filter(None, scale.spellings))
     _, bracketed = split_header(header)
     # A single letter is as likely to be a side, as in `Pupil (L)`.

@@ -55,7 +55,8 @@ def _score_pandas(model: Model, frame: Any, absent: Sequence[str]) -> Any:
     import pandas as pd
 
     names = [*map(str, frame.columns)]
-    header = Table(NAME, names, lambda: iter(()))  # Refuses two columns of one name, which polars could not hold.
+    # This refuses two columns of one name, which polars could not hold.
+    header = Table(NAME, names, lambda: iter(()), absent=absent)
     used = {column for match in Headers(header, model.sidecar.features).matches if match for column in match.columns}
     # Only the features are converted, and by hand: polars would need pyarrow, and refuse a column of mixed types.
     cells = pl.DataFrame(

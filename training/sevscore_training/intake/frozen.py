@@ -12,6 +12,7 @@ from sevscore.scoring.rules import Code
 from sevscore.tables.binding import Binding
 from sevscore.tables.options import AS_IT_COMES, Reading
 from sevscore.tables.read.numbers import AMBIGUITY, find_notations, is_ambiguous, read_numbers
+from sevscore.tables.read.quantities import AT_BOUND
 from sevscore_training.cohort import Cohort
 from sevscore_training.intake.groups import read_patients, read_subgroups
 from sevscore_training.intake.outcomes import read_outcomes
@@ -40,8 +41,11 @@ def read_cohort_for(
         raise InputError(outcomes.problem)
 
     binding = Binding(table, sidecar.features, reading.decimal)
-    values, kept = np.vstack([*map(binding.matrix, table.chunks())]), outcomes.categories >= 0
+    values, bounded = map(np.vstack, zip(*map(binding.read, table.chunks()), strict=True))
+    kept = outcomes.categories >= 0
     left_out, notices, blank = outcomes.left_out, binding.notices, outcomes.blank
+    for position in np.flatnonzero(bounded.any(axis=0)):
+        notices.append(f"Some values of {sidecar.features[position].name} are {AT_BOUND}.")
     _, verdict = scorer.score_matrix(values)
     if verdict:
         values, refused = verdict.values, verdict.refused & kept

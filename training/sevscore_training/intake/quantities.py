@@ -62,7 +62,10 @@ def two_units(measurement: Measurement, present: Floats) -> str | None:
     between = np.abs(logs - (low + high) / 2) < (high - low) / 10
     if fewer <= max(FEW_IMPOSSIBLE, FEW_IMPOSSIBLE_SHARE * len(logs)) or between.sum() > fewer / 5:
         return None
-    for small, large in permutations(measurement.scales, 2):
+    if min(np.ptp(logs[:cut]), np.ptp(logs[cut:])) == 0:
+        return None  # One repeated value is a code or a bound.
+    scales = [scale for scale in measurement.scales if scale.code not in measurement.only_if_named]
+    for small, large in permutations(scales, 2):
         factor = large.conversion_from(small).apply(1)
         usual = small.agreement(np.exp(logs[:cut]), False) and large.agreement(np.exp(logs[cut:]), False)
         if factor >= LEAST_FACTOR and usual and 0.5 < np.exp(high - low) / factor < 2:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from sevscore.artifact.sidecar import Source
-from sevscore.artifact.units import header_unit, split_header
+from sevscore.artifact.units import header_unit, same_unit, split_header
 from sevscore.errors import InputError
 from sevscore.names import name_key
 from sevscore.tables.derived import derive, names_a_pressure, read_dates
@@ -28,7 +28,7 @@ def with_derived(sheet: Sheet, config: Config) -> tuple[Sheet, dict[str, Feature
     taken = {name_key(name) for name in [*table.columns, *derived]}
     split = {table.find(each.source.columns[0]) for each in derived.values() if each.source}
     for column in table.columns:
-        if _holds_pressures(column, sheet[column]):
+        if same_unit(header_unit(column) or "mmHg", "mmHg") and _holds_pressures(column, sheet[column]):
             stem = split_header(column)[0] if header_unit(column) else column
             for take in ("systolic", "diastolic"):
                 name = f"{stem} {take}"

@@ -153,7 +153,7 @@ def survey(path: Path, config: Config, reading: Reading) -> Survey:
         if name not in notations:
             return Column(name, roles.get(name, "left out"), "" if name in roles else UNASKED)
         if name in split.values():
-            return Column(name, "left out", "split into systolic and diastolic")
+            return Column(name, "left out", "one column, and split into systolic and diastolic")
         own = declared.get(name, FeatureConfig())
         source = derived[name].source if name in derived else None
         if source:

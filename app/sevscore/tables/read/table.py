@@ -7,7 +7,7 @@ import polars as pl
 
 from sevscore.arrays import Integers
 from sevscore.errors import NAME_LENGTH_SHOWN, InputError
-from sevscore.names import near_miss
+from sevscore.names import name_key, near_miss
 from sevscore.tables.read.labels import key
 
 MOST_COLUMNS = 5_000
@@ -64,9 +64,13 @@ class Table:
                 )
 
     def find(self, name: str) -> str | None:
-        """The column of this name; case and padding do not count."""
-        wanted = key(name)
-        return next((column for column in self.columns if key(column) == wanted), None)
+        """The column of this name, or else the only one that differs in spaces, hyphens, underscores or accents."""
+        for form in (key, name_key):
+            wanted = form(name)
+            found = [column for column in self.columns if form(column) == wanted]
+            if len(found) == 1:
+                return found[0]
+        return None
 
     def column(self, name: str, asked_by: str) -> str:
         if column := self.find(name):
