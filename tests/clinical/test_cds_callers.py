@@ -100,6 +100,15 @@ def test_a_withdrawn_key_stops_working_at_once(server, key_file):
         assert server.get("/cds-services", headers=bearer()).status_code == status
 
 
+def test_a_key_of_an_unknown_kind_is_passed_over(server, key_file):
+    original = key_file.read_text()
+    unknown = [{"kty": "OKP", "crv": "Ed25519", "x": "AA", "kid": "b"}, RSA_JWK | {"alg": "RSA-OAEP"}]
+    key_file.write_text(json.dumps({"keys": [*unknown, EC_JWK]}))
+    statuses = [server.get("/cds-services", headers=bearer(kid=kid)).status_code for kid in ("ec", "b")]
+    key_file.write_text(original)
+    assert statuses == [200, 401]
+
+
 def test_without_a_key_set_the_routes_are_not_open(model):
     with serve(model, "--api-keys", "k") as keyed:
         valid(keyed.get("/cds-services"), 401)

@@ -140,7 +140,7 @@ def test_discovery_lists_the_mapped_models(server, services):
     assert "not for patient care" in services["markup"]["description"]
     assert list(services["ward"]["prefetch"].values())[:2] == [
         "Patient/{{context.patientId}}",
-        "Observation?patient={{context.patientId}}&combo-code=http://loinc.org|8310-5&_sort=-date&_count=20",
+        "Observation?patient={{context.patientId}}&code=http://loinc.org|8310-5&_sort=-date&_count=20",
     ]
     valid(server.post("/cds-services/unmapped", json={}), 404)
 

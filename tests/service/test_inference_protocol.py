@@ -101,6 +101,8 @@ def test_json_data_is_flat_or_nested_and_must_fit(ward):
     bad = [{"data": data} for data in (None, row, [row[:4], [1, *row]], [row, 1], ["68"] * 10, [True] * 10)]
     bad += [{"data": [10**400] * 10}, {"data": row * 2, "datatype": "FP128"}, {"parameters": {"binary_data_size": 80}}]
     bad += [{"data": [68.7, *row[1:]] * 2, "datatype": "INT32"}]
+    bad += [{"data": [age, *row[1:]] * 2, "datatype": kind} for age, kind in [(-20, "UINT8"), (128, "INT8")]]
+    assert post(data=row * 2, datatype="UINT8").status_code == 200
     for tensor in bad:
         response = post(**tensor)
         assert (response.status_code, list(response.json())) == (400, ["error"])

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, ValidationInfo, model_validator
+
+from sevscore.artifact.value_sets import read_value_set
 
 GENDERS = ("male", "female", "other")
 AGE_UNITS = {
@@ -16,6 +18,7 @@ _KEYS_OF_SOURCE = {
     "observation": {"panels", "units", "values", "look_back_hours", "look_back_days"},
     "condition": {"when"},
     "patient": {"values"},
+    "absent": set(),
 }
 
 
@@ -59,7 +62,7 @@ class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     observation: list[Token] = []
     """Codes of the Observation, or of one of its components."""
     panels: list[Token] = []
-    """Codes of the Observations that hold it as a component, for servers that cannot search by `combo-code`."""
+    """Codes of the Observations that hold it as a component."""
     units: dict[str, Conversion] = {}
     """Each accepted UCUM code, with its factor or conversion. `1` stands for no unit."""
     values: dict[str, StrictBool | float | str] = {}
@@ -69,18 +72,33 @@ class FhirMapping(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     look_back_days: Annotated[Positive, Field(le=1e5)] | None = None
     """How old an Observation may be, in days."""
     condition: list[Token] = []
-    """Codes of the Conditions that mean yes."""
+    """Codes of the Conditions that mean yes. An ICD code takes in the codes below it."""
     when: Literal["current", "ever"] | None = None
     """Whether only an active Condition counts, or a resolved one too."""
     patient: Literal["age", "sex"] | None = None
     """What is taken from the Patient."""
+    absent: StrictBool = False
+    """The records never hold it, so every patient is scored without it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_a_value_set(cls, given: object, info: ValidationInfo) -> object:
+        """Only a config, whose `folder` is in the context, may name a file. A sidecar holds the codes themselves."""
+        if not (isinstance(given, dict) and "value_set" in given and info.context):
+            return given
+        fields = dict(given)
+        file, listed = fields.pop("value_set"), fields.get("condition", [])
+        if not (isinstance(file, str) and isinstance(listed, list)):
+            raise ValueError("value_set is the name of one file, and condition is a list of codes")
+        codes = read_value_set(info.context["folder"] / file)
+        return fields | {"condition": [*listed, *dict.fromkeys(code for code in codes if code not in listed)]}
 
     @model_validator(mode="after")
     def _has_one_whole_source(self) -> Self:
         given = {key for key, value in self if value}
         sources = given & _KEYS_OF_SOURCE.keys()
         if len(sources) != 1:
-            raise ValueError("give exactly one of observation, condition and patient")
+            raise ValueError("give exactly one of observation, condition (or value_set), patient and absent")
         if stray := given - sources - _KEYS_OF_SOURCE[source := min(sources)]:
             raise ValueError(f"{min(stray)} does not go with {source}")
         if self.observation and (self.look_back_hours is None) == (self.look_back_days is None):

@@ -21,6 +21,7 @@ COMMANDS = {
     "evaluate": "Validate a frozen model on new patients.",
     "recalibrate": "Adapt a model's probabilities and thresholds to a new site.",
     "thresholds": "Move a model's thresholds, with no patient data.",
+    "map": "Add or correct a model's FHIR mapping, with no patient data.",
     "approve": "Let a model be served although its validation says Stop.",
     "simulate": "Write a synthetic Pathogen A cohort.",
     "study": "Reproduce the two published studies.",
@@ -46,7 +47,8 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
 
 
 def need_training_extra() -> None:
-    if not all(map(find_spec, ["torch", "onnx", "sklearn", "lightgbm", "matplotlib"])):
+    # The submodule `map` hides the built-in of that name here.
+    if not all(find_spec(name) for name in ["torch", "onnx", "sklearn", "lightgbm", "matplotlib"]):
         raise InputError("This command needs the training extra. In the source folder, run: pip install '.[train]'")
 
 

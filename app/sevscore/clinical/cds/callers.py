@@ -101,12 +101,20 @@ class Callers:
             ) from None
 
 
+def _algorithms(jwk: dict[str, Any]) -> list[str]:
+    """What the key may sign with here; nothing if it is of an unknown kind, or is not for signatures."""
+    if jwk.get("use", "sig") != "sig":
+        return []
+    return [name for name in ALGORITHMS.get(jwk.get("crv", jwk.get("kty", "")), []) if jwk.get("alg", name) == name]
+
+
 @lru_cache(maxsize=1)
 def _parse_keys(content: bytes) -> Keys:
-    signing = [jwk for jwk in json.loads(content)["keys"] if jwk.get("use", "sig") == "sig"]
+    # RFC 7517, section 5, has a reader pass over the keys that it cannot use.
+    signing = [jwk for jwk in json.loads(content)["keys"] if "kid" in jwk and _algorithms(jwk)]
     keys: Keys = {}
     for jwk in signing:
-        algorithms = [name for name in ALGORITHMS[jwk.get("crv", jwk["kty"])] if jwk.get("alg", name) == name]
+        algorithms = _algorithms(jwk)
         key = jwt.PyJWK(jwk, algorithms[0]).key
         if "d" in jwk or (jwk["kty"] == "RSA" and key.key_size < LEAST_RSA_BITS):
             raise ValueError("a private or weak key")

@@ -1,16 +1,19 @@
 """A CDS Hooks `patient-view` service for a model: what it asks to have fetched, and how it reads that."""
 
 from hashlib import sha256
-from typing import Any, Literal, Required
+from typing import Any, Literal, NamedTuple, Required
 from urllib.parse import quote
 
 from pydantic import TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from sevscore.artifact.fhir_mapping import FhirMapping
 from sevscore.artifact.folder import DEMO_NOTICE
 from sevscore.artifact.sidecar import Sidecar
+from sevscore.clinical.diagnoses import is_icd
 from sevscore.clinical.fhir.chart import Records, Subject, Unavailable, refusal
 from sevscore.clinical.fhir.extraction import Extraction, extract
+from sevscore.clinical.fhir.panels import panels_of
 from sevscore.clinical.fhir.resources import RESOURCE, STRICT, Bundle, Entry, parse
 from sevscore.clinical.fhir.times import Moment
 from sevscore.clinical.fhir.wording import title
@@ -18,6 +21,13 @@ from sevscore.errors import InputError
 from sevscore.scoring.model import Model
 
 PATIENT = "{{context.patientId}}"
+LONGEST_CODE_LIST = 1500
+"""Servers and proxies may refuse a URL of over 2,000 characters."""
+
+
+class Search(NamedTuple):
+    key: str
+    query: str
 
 
 class Context(TypedDict):
@@ -48,8 +58,7 @@ def describe_service(model: Model) -> dict[str, Any]:
         "id": model.name,
         "title": title(model),
         "description": " ".join(text for text in words if text),
-        "prefetch": {"patient": f"Patient/{PATIENT}"}
-        | {_key(query): query for query in _queries(model.sidecar).values()},
+        "prefetch": {"patient": f"Patient/{PATIENT}"} | dict(_searches(model.sidecar).values()),
         "usageRequirements": "Every prefetch template must be satisfied: this service never calls the FHIR server.",
     }
 
@@ -58,7 +67,7 @@ def read_hook(model: Model, data: Any, moment: Moment) -> Extraction:
     """From a decoded request. Raises `Unavailable` for a 412, and `Refused` for a patient who cannot be scored."""
     call = parse(HOOK_CALL, data, "request")
     prefetch = call.get("prefetch") or {}
-    keys = {name: _key(query) for name, query in _queries(model.sidecar).items()}
+    keys = {name: search.key for name, search in _searches(model.sidecar).items()}
     absent = [key for key in dict.fromkeys(["patient", *keys.values()]) if key not in prefetch]
     if absent:
         raise Unavailable(
@@ -69,19 +78,34 @@ def read_hook(model: Model, data: Any, moment: Moment) -> Extraction:
     return extract(model, subject, {name: records[key] for name, key in keys.items()}, moment)
 
 
-def _queries(sidecar: Sidecar) -> dict[str, str]:
+def _searches(sidecar: Sidecar) -> dict[str, Search]:
     """The search for each feature that needs one."""
     mappings = {feature.name: feature.fhir for feature in sidecar.features if feature.fhir}
-    conditions = _any_of([token for mapping in mappings.values() for token in mapping.condition])
-    queries = {}
-    for name, mapping in mappings.items():
-        if mapping.condition:
-            queries[name] = f"Condition?patient={PATIENT}&code={conditions}&_count=200"
-        elif mapping.observation:
-            # `code` alone would miss a value that is a component, as systolic pressure is.
-            search = f"{'code' if mapping.panels else 'combo-code'}={_any_of(mapping.observation + mapping.panels)}"
-            queries[name] = f"Observation?patient={PATIENT}&{search}&_sort=-date&_count=20"
-    return queries
+    conditions = _condition_search([token for mapping in mappings.values() for token in mapping.condition])
+    return {
+        name: conditions if mapping.condition else _observation_search(mapping)
+        for name, mapping in mappings.items()
+        if mapping.condition or mapping.observation
+    }
+
+
+def _condition_search(tokens: list[str]) -> Search:
+    codes = _any_of(tokens)
+    # A server matches codes exactly, and so would leave out a narrower ICD code.
+    everything = len(codes) > LONGEST_CODE_LIST or any(map(is_icd, tokens))
+    query = f"Condition?patient={PATIENT}{'' if everything else f'&code={codes}'}&_count=200"
+    return Search(_key(query), query)
+
+
+def _observation_search(mapping: FhirMapping) -> Search:
+    def query(parameter: str, panels: list[str]) -> str:
+        codes = _any_of(mapping.observation + panels)
+        return f"Observation?patient={PATIENT}&{parameter}={codes}&_sort=-date&_count=20"
+
+    # Every server has `code`, which finds a component through its panel. The key stands for what the mapping itself
+    # asks for, so that it stays the same when the catalogue learns of another panel.
+    asked = query("code" if mapping.panels else "combo-code", mapping.panels)
+    return Search(_key(asked), query("code", panels_of(mapping)))
 
 
 def _any_of(tokens: list[str]) -> str:
@@ -115,7 +139,7 @@ def _subject(call: HookCall, patient: Any) -> Subject:
     server = call.get("fhirServer")
     if server:
         entry["fullUrl"] = f"{server.rstrip('/')}/Patient/{wanted}"
-    return Subject(entry)
+    return Subject(entry, one_server=True)
 
 
 def _records(prefetch: dict[str, Any], key: str) -> Records:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, cast
+from urllib.parse import parse_qs
 
 from sevscore.artifact.sidecar import Value
 from sevscore.clinical.fhir.resources import (
@@ -16,9 +17,14 @@ from sevscore.clinical.fhir.resources import (
     Reference,
     Resource,
     is_modified,
+    is_redacted,
     tokens,
 )
 from sevscore.errors import InputError, Refused
+
+FAILURES = {"incomplete", "too-costly", "timeout", "transient", "throttled", "exception", "lock-error", "no-store"}
+DENIALS = {"security", "login", "unknown", "expired", "forbidden"}
+"""With `FAILURES`, the types of issue that show a gap even where their severity is only a warning."""
 
 
 class Remark(NamedTuple):
@@ -29,6 +35,8 @@ class Remark(NamedTuple):
 
 OTHER_PATIENT = Remark("other_patient", "has a record whose subject is absent or is not this patient")
 MODIFIED = Remark("modified", "has a record with a modifier extension or implicit rules, whose meaning is unknown")
+WITHHELD = Remark("withheld", "may be among the records that the server withheld")
+NOTICE = Remark("server_notice", "rests on a search that came with a notice from the server, and may be partial")
 
 
 class Unusable(Exception):
@@ -59,19 +67,47 @@ def refusal(code: str, message: str) -> Refused:
 class Subject:
     """The patient, and the references that mean them."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, *, one_server: bool = False) -> None:
+        """With `one_server`, every record comes from the patient's server, under whatever address a proxy gives it."""
         self.entry = entry
         self.patient = cast(Patient, entry["resource"])
         self._url = entry.get("fullUrl", "")
         self._relative = self.patient.get("id") and f"Patient/{self.patient['id']}"
+        self._one_server = one_server
 
     def is_meant_by(self, reference: Reference, entry: Entry) -> bool:
+        return self._mismatch(reference, entry) is None
+
+    def check(self, reference: Reference, entry: Entry) -> None:
+        """Raise `Unusable` unless the reference means this patient."""
+        mismatch = self._mismatch(reference, entry)
+        if mismatch:
+            raise Unusable(mismatch)
+
+    def _mismatch(self, reference: Reference, entry: Entry) -> Remark | None:
         target = reference.get("reference", "").partition("/_history/")[0]
-        if not target or target == self._url:
-            return bool(target)
+        # In a contained resource, "#" means its container.
+        if target and (target == self._url or (target == "#" and entry is self.entry)):
+            return None
+        named, own, home = _base(target), _base(entry.get("fullUrl", "")), _base(self._url)
+        if not target or ("/".join(target.split("/")[-2:]) if named else target) != self._relative:
+            return OTHER_PATIENT
         # A relative reference belongs to the server that its own entry came from.
-        bases = {url.rsplit("/", 2)[0] for url in (entry.get("fullUrl", ""), self._url) if url.startswith("http")}
-        return target == self._relative and len(bases) < 2
+        base = named or own
+        if base in ("", home) or (base == own and (self._one_server or not home)):
+            return None
+        where = f"at {home}" if home else "of no stated server: send fhirServer, or the Patient's fullUrl"
+        return Remark(OTHER_PATIENT.code, f"has a record of a patient at {base}, but this patient is {where}")
+
+
+def _base(url: str) -> str:
+    """The server in a resource's URL, without its scheme, login or default port; empty if it names none."""
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in ("http", "https"):
+        return ""
+    authority, slash, path = rest.rsplit("/", 2)[0].partition("/Patient/")[0].partition("/")
+    host = authority.rpartition("@")[2].lower().removesuffix(":443").removesuffix(":80")
+    return host + slash + path
 
 
 @dataclass(slots=True)
@@ -91,6 +127,12 @@ class Records:
     more_pages: bool = False
     damaged: bool = False
     """A search failed, or its first page is not here."""
+    withheld: bool = False
+    """The server says that it kept records back, which no retry cures."""
+    noticed: bool = False
+    """The server added a routine notice, such as that some kinds of record were not searched."""
+    unsorted: bool = False
+    """The server shows that it did not sort by date, newest first."""
     _seen: dict[tuple[str, str], Resource] = field(default_factory=dict)
 
     @classmethod
@@ -111,6 +153,10 @@ class Records:
         relations = {link.get("relation") for link in bundle.get("link", ())}
         self.more_pages |= "next" in relations or bundle.get("total", 0) > sum(map(_is_match, entries))
         self.damaged |= bool(relations & {"previous", "prev"})
+        self.withheld |= is_redacted(bundle)
+        # A server's self link repeats the search parameters that it obeyed.
+        searches = [link.get("url", "") for link in bundle.get("link", ()) if link.get("relation") == "self"]
+        self.unsorted |= not all(map(_sorts_newest_first, searches))
         for entry in entries:
             self.damaged |= not entry.get("response", {}).get("status", "200").startswith("2")
             if "resource" in entry and self._is_new(entry):
@@ -132,16 +178,37 @@ class Records:
             case "Bundle":
                 self._add_bundle(resource)
             case "OperationOutcome":
-                self.damaged |= _reports_a_gap(resource)
+                self._add_outcome(resource)
             case "Patient":
                 self.patients.append(entry)
-            case "Condition":
-                self.conditions.append((entry, resource))
             case "Observation":
                 self.observations.append(resource)
-                for part in (resource, *resource.get("component", ())):
-                    for token in tokens(part["code"]):
-                        self.measurements[token].append((entry, resource, part))
+        self._index(entry, resource)
+
+    def _index(self, entry: Entry, resource: Any) -> None:
+        """File a Condition or Observation, and those that a resource contains, under the entry that holds them."""
+        if resource["resourceType"] == "Condition":
+            self.conditions.append((entry, resource))
+        elif resource["resourceType"] == "Observation":
+            for part in (resource, *resource.get("component", ())):
+                for token in tokens(part["code"]):
+                    self.measurements[token].append((entry, resource, part))
+        if resource.get("status") != "entered-in-error":
+            # What a report contains was known once the report was issued, and shares any doubt about its meaning.
+            shared = {key: resource[key] for key in ("issued", "modifierExtension", "implicitRules") if key in resource}
+            for contained in resource.get("contained", ()):
+                self._index(entry, shared | contained)
+
+    def _add_outcome(self, outcome: OperationOutcome) -> None:
+        for issue in outcome.get("issue", ()):
+            code, mild = issue.get("code"), issue.get("severity") in ("information", "warning")
+            if code in DENIALS or (code == "suppressed" and not mild):
+                self.withheld = True
+            elif code in FAILURES or not mild:
+                self.damaged = True
+            elif (issue["severity"], code) != ("information", "informational"):
+                self.noticed = True
+            self.unsorted |= code == "not-supported"
 
 
 def _is_match(entry: Entry) -> bool:
@@ -150,9 +217,6 @@ def _is_match(entry: Entry) -> bool:
     return entry.get("search", {}).get("mode", "match") == "match"
 
 
-def _reports_a_gap(outcome: OperationOutcome) -> bool:
-    return any(
-        issue.get("severity") not in ("information", "warning")
-        or issue.get("code") in ("incomplete", "suppressed", "too-costly", "timeout")
-        for issue in outcome.get("issue", ())
-    )
+def _sorts_newest_first(url: str) -> bool:
+    order = parse_qs(url.partition("?")[2]).get("_sort", [""])
+    return order[0].partition(",")[0] == "-date"

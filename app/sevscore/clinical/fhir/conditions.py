@@ -2,71 +2,90 @@
 
 from sevscore.artifact.fhir_mapping import FhirMapping
 from sevscore.artifact.sidecar import Feature
-from sevscore.clinical.fhir.chart import MODIFIED, OTHER_PATIENT, Found, Records, Remark, Subject, Unavailable, Unusable
-from sevscore.clinical.fhir.resources import Condition, codes, is_modified, tokens
-from sevscore.clinical.fhir.times import Moment
+from sevscore.clinical.diagnoses import Diagnoses
+from sevscore.clinical.fhir.chart import MODIFIED, WITHHELD, Found, Records, Remark, Subject, Unavailable, Unusable
+from sevscore.clinical.fhir.course import Course
+from sevscore.clinical.fhir.resources import Condition, Entry, codes, is_modified, is_redacted, tokens
+from sevscore.clinical.fhir.times import Moment, Span
 
 WITHDRAWN = {"refuted", "entered-in-error"}
 CURRENT = {"active", "recurrence", "relapse"}
 OVER = {"inactive", "remission", "resolved"}
-UNCERTAIN = Remark("uncertain", "is uncertain: its Condition is unconfirmed, or its status or dates leave doubt")
+UNCERTAIN = Remark("uncertain", "is uncertain: its Condition is unconfirmed, or its code, status or dates leave doubt")
 NOT_FETCHED = Remark("not_fetched", "has no Condition. If the Bundle holds all of them, send conditionsComplete=true")
 UNREAD = Remark("unread_conditions", "was taken as no, though some Conditions have no code in the systems that it maps")
+RECORDED_LATER = Remark("passed_over", "was taken as no: its Condition may be older, but was recorded after asOf")
+NO_STATUS = Remark("no_status", "was taken as yes from an encounter diagnosis, which does not say if it still holds")
 
 
 def find_condition(feature: Feature, mapping: FhirMapping, subject: Subject, records: Records, moment: Moment) -> Found:
-    wanted = {*mapping.condition}
-    systems = tuple(token.partition("|")[0] + "|" for token in wanted)
-    sources, doubts = [], set()
+    wanted = Diagnoses(mapping.condition)
+    born = moment.read(subject.patient.get("birthDate"))
+    sources: list[Entry] = []
+    presumed: list[Entry] = []
+    doubts: set[Remark] = set()
     for entry, condition in records.conditions:
         verification = codes(condition.get("verificationStatus", {}), "condition-ver-status")
         if verification and verification <= WITHDRAWN:
             continue
         # Whatever its code: another patient's list must not say no for this one.
-        if not subject.is_meant_by(condition.get("subject", {}), entry):
-            raise Unusable(OTHER_PATIENT)
+        subject.check(condition.get("subject", {}), entry)
         coded = tokens(condition.get("code", {}))
-        if wanted.isdisjoint(coded):
-            if not any(token.startswith(systems) for token in coded):
-                doubts.add(UNREAD)
+        included = any(map(wanted.include, coded))
+        course = Course.of(condition, born, moment)
+        if moment.is_before(course.recorded):
+            if included and course.onset and not moment.precedes(course.onset):
+                doubts.add(RECORDED_LATER)
+            continue
+        if not (included or any(map(wanted.may_include, coded))):
+            if not any(map(wanted.share_system_with, coded)):
+                doubts.add(WITHHELD if is_redacted(condition) else UNREAD)
             continue
         if is_modified(entry, condition):
             raise Unusable(MODIFIED)
-        counts = _counts(condition, mapping, moment)
-        if counts and (verification == {"confirmed"} or "verificationStatus" not in condition):
-            sources.append(entry)
+        counts = _counts(condition, course, mapping, moment)
+        if counts and included and (verification == {"confirmed"} or "verificationStatus" not in condition):
+            unstated = mapping.when == "current" and _is_bare_encounter_diagnosis(condition, course.abatement)
+            (presumed if unstated else sources).append(entry)
         elif counts is not False:
             doubts.add(UNCERTAIN)
     if sources:
         return Found(True, sources)
+    if presumed:
+        return Found(True, presumed, [NO_STATUS])
     if records.more_pages:
         raise Unavailable(f"A Condition for {feature.name} may be on a page that was not sent. Send all of them.")
     if not records.all_conditions:
         raise Unusable(NOT_FETCHED)
-    return Found(remarks=[UNCERTAIN]) if UNCERTAIN in doubts else Found(False, remarks=[*doubts])
+    if WITHHELD in doubts:
+        raise Unusable(WITHHELD)
+    return Found(remarks=[UNCERTAIN]) if UNCERTAIN in doubts else Found(False, remarks=sorted(doubts))
 
 
-def _counts(condition: Condition, mapping: FhirMapping, moment: Moment) -> bool | None:
+def _counts(condition: Condition, course: Course, mapping: FhirMapping, moment: Moment) -> bool | None:
     """Whether it holds at that moment; None if the record cannot tell."""
-    onset = condition.get("onsetDateTime") or condition.get("onsetPeriod", {}).get("start")
-    began = moment.read(onset or condition.get("recordedDate"))
+    began = course.onset or course.recorded
     if began and moment.precedes(began):
         return False if moment.past else None
-    if moment.past and not (began and began.latest <= moment.time):
+    known = course.recorded or course.onset
+    if moment.past and not (known and known.latest <= moment.time):
         return None
-    return mapping.when == "ever" or _is_current(condition, moment)
+    return mapping.when == "ever" or _is_current(condition, course.abatement, moment)
 
 
-def _is_current(condition: Condition, moment: Moment) -> bool | None:
+def _is_current(condition: Condition, ended: Span | None, moment: Moment) -> bool | None:
     status = codes(condition.get("clinicalStatus", {}), "condition-clinical")
-    active, over = bool(status) and status <= CURRENT, bool(status) and status <= OVER
-    abated = any(key.startswith("abatement") for key in condition)
-    if active:
-        # After a recurrence or relapse, an abatement is that of an earlier episode.
-        return None if abated and status == {"active"} else True
-    if over and not moment.past:
+    if moment.is_before(ended) or _is_bare_encounter_diagnosis(condition, ended):
+        return True
+    if status and status <= CURRENT:
+        # After a recurrence or relapse, an abatement is that of an earlier episode, and no date says when it came back.
+        return None if ended and (moment.past or status == {"active"}) else True
+    if status and status <= OVER and not moment.past:
         return False
-    ended = moment.read(condition.get("abatementDateTime") or condition.get("abatementPeriod", {}).get("end"))
-    if ended and ended.latest <= moment.time:
-        return False
-    return True if ended and moment.past and moment.precedes(ended) else None
+    return False if ended and ended.latest <= moment.time else None
+
+
+def _is_bare_encounter_diagnosis(condition: Condition, ended: Span | None) -> bool:
+    """R4 asks for a clinical status only on the problem list."""
+    categories = [codes(category, "condition-category") for category in condition.get("category", ())]
+    return not ended and "clinicalStatus" not in condition and {"encounter-diagnosis"} in categories

@@ -22,7 +22,7 @@ def check_patient(subject: Subject, moment: Moment) -> list[Finding]:
     if any(link.get("type") == "replaced-by" for link in patient.get("link", ())):
         raise refusal("replaced", "This Patient record was replaced by another. Send that one.")
     death = moment.read(patient.get("deceasedDateTime"))
-    died_later = death and moment.past and moment.precedes(death)
+    died_later = moment.is_before(death)
     if patient.get("deceasedBoolean") or ("deceasedDateTime" in patient and not died_later):
         raise refusal("deceased", "The patient is recorded as deceased.")
     if patient.get("active", True):

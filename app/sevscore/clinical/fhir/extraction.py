@@ -4,13 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sevscore.artifact.sidecar import Feature, Sidecar, Value
-from sevscore.clinical.fhir.chart import Found, Records, Remark, Subject, Unusable
+from sevscore.clinical.fhir.chart import NOTICE, WITHHELD, Found, Records, Remark, Subject, Unusable
 from sevscore.clinical.fhir.conditions import find_condition
 from sevscore.clinical.fhir.demographics import check_patient, find_age, find_sex
 from sevscore.clinical.fhir.observations import find_observation
 from sevscore.clinical.fhir.times import Moment
 from sevscore.errors import Finding, Refused
 from sevscore.scoring.model import Model
+
+HOW_TO_MAP = (
+    "Give each feature a [features.NAME.fhir] table in a config, with absent = true for one that the records lack,"
+    " and run: sevscore map MODEL --config FILE --out DIR"
+)
+UNMAPPED = Remark(
+    "unmapped", "has no FHIR mapping, so a value in the record would go unseen. Add one with sevscore map"
+)
+ABSENT = Remark("unmapped", "is lacking: the model does not read it from FHIR")
 
 
 @dataclass(slots=True)
@@ -27,17 +36,36 @@ class Extraction:
         return {name: found.value for name, found in self.found.items()}
 
 
+def unmapped(sidecar: Sidecar) -> list[str]:
+    """The features that are neither read from FHIR nor knowingly left out.
+
+    The catalogue maps some features unasked, so a gap is nobody's choice. In format 1, the author wrote every mapping.
+    """
+    return [
+        feature.name
+        for feature in sidecar.features
+        if not (_is_read(feature) or (feature.missing_share and (feature.fhir or sidecar.kept_version)))
+    ]
+
+
 def is_mapped(sidecar: Sidecar) -> bool:
-    """Whether FHIR can give every feature that the model cannot do without."""
-    return any(f.fhir for f in sidecar.features) and all(f.fhir or f.missing_share for f in sidecar.features)
+    """Whether the model can score from FHIR."""
+    return any(map(_is_read, sidecar.features)) and not unmapped(sidecar)
+
+
+def _is_read(feature: Feature) -> bool:
+    return feature.fhir is not None and not feature.fhir.absent
 
 
 def extract(model: Model, subject: Subject, records: Mapping[str, Records], moment: Moment) -> Extraction:
     """`records` has those to search for each feature. Raises `Refused`, with every cause, or `Unavailable`."""
     extraction = Extraction(subject, moment, {}, check_patient(subject, moment))
     errors: dict[str, Finding] = {}
+    gaps = unmapped(model.sidecar)
     for feature in model.sidecar.features:
         try:
+            if feature.name in gaps:
+                raise Unusable(UNMAPPED)
             found = extraction.found[feature.name] = _find(feature, subject, records, moment)
             extraction.warnings += [_finding(feature.name, remark) for remark in found.remarks]
         except Unusable as unusable:
@@ -51,12 +79,18 @@ def extract(model: Model, subject: Subject, records: Mapping[str, Records], mome
 
 def _find(feature: Feature, subject: Subject, records: Mapping[str, Records], moment: Moment) -> Found:
     mapping = feature.fhir
-    if not mapping:
-        return Found(remarks=[Remark("unmapped", "is lacking: the model has no FHIR mapping for it")])
+    if not mapping or mapping.absent:
+        return Found(remarks=[ABSENT])
     if mapping.patient:
         return find_age(feature, subject, moment) if mapping.patient == "age" else find_sex(mapping, subject)
     find = find_observation if mapping.observation else find_condition
-    return find(feature, mapping, subject, records[feature.name], moment)
+    searched = records[feature.name]
+    if searched.withheld:
+        raise Unusable(WITHHELD)
+    found = find(feature, mapping, subject, searched, moment)
+    if searched.noticed:
+        found.remarks.append(NOTICE)
+    return found
 
 
 def _broken_rules(model: Model, extraction: Extraction) -> list[Finding]:

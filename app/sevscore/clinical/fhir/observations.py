@@ -1,13 +1,16 @@
 """A feature's value from Observations: the newest within its look-back window, if nothing casts doubt on it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
 
 from sevscore.artifact.fhir_mapping import FhirMapping
 from sevscore.artifact.sidecar import Feature, Value
-from sevscore.clinical.fhir.chart import MODIFIED, OTHER_PATIENT, Found, Records, Remark, Subject, Unavailable, Unusable
+from sevscore.clinical.fhir.chart import MODIFIED, Found, Records, Remark, Subject, Unavailable, Unusable
+from sevscore.clinical.fhir.panels import holds_only_others, panels_of
 from sevscore.clinical.fhir.resources import Entry, Measurement, Observation, Quantity, codes, is_modified, tokens
 from sevscore.clinical.fhir.times import ANY_TIME, Moment, Span
+from sevscore.clinical.units import accepted_unit
 
 UCUM = "http://unitsofmeasure.org"
 RESULT_STATUSES = {"final", "amended", "corrected", "preliminary"}
@@ -18,6 +21,8 @@ NO_RESULT_STATUSES = {
 }
 NOT_MEASURED = {"not-performed", "not-asked", "asked-declined", "not-applicable", "temp-unknown"}
 """Any other reason for an absent value, such as `masked` or `positive-infinity`, may hide a real one."""
+UNREAD_PANEL = Remark("unread_panel", "has a latest panel, such as a blood pressure, with no component of its code")
+OTHER_PANEL = Remark("passed_over", "is not in the latest panel, which holds only other measurements")
 
 
 @dataclass(slots=True)
@@ -26,6 +31,12 @@ class _Reading:
     entry: Entry
     observation: Observation
     part: Measurement
+
+    @property
+    def current_at(self) -> datetime:
+        """The time by which its age is judged. What goes on still held when it was issued."""
+        dated = self.when.earliest != ANY_TIME.earliest
+        return self.when.latest if dated and _goes_on(self.observation) else self.when.earliest
 
 
 def find_observation(
@@ -47,10 +58,18 @@ def find_observation(
         raise Unavailable(f"The newest value of {feature.name} may be on a page that was not sent. Sort by -date.")
     newest = [reading for reading in readings if reading.when.latest >= since]
     remarks = list(dict.fromkeys(remark for when, remark in passed_over if when.latest >= since))
+    for panel in _panels_without_it(mapping, records, moment):
+        # A panel whose members are Observations of their own has the same time as they do.
+        if panel.when.latest < since or any(reading.when == panel.when for reading in newest):
+            continue
+        remark = _why_not_a_result(panel, subject, moment)
+        if not (remark or holds_only_others(panel.observation)):
+            raise Unusable(UNREAD_PANEL)
+        remarks = list(dict.fromkeys([*remarks, remark or OTHER_PANEL]))
     values = {_value(feature, mapping, reading) for reading in newest}
     if len(values) > 1:
         raise Unusable(Remark("conflict", "has differing values, and their times do not show which is the newest"))
-    used = [reading for reading in newest if reading.when.earliest >= start]
+    used = [reading for reading in newest if reading.current_at >= start]
     if used:
         if any(reading.observation["status"] == "preliminary" for reading in used):
             remarks.append(Remark("preliminary", "comes from a preliminary result"))
@@ -80,6 +99,21 @@ def _readings(mapping: FhirMapping, records: Records, moment: Moment) -> list[_R
     ]
 
 
+def _panels_without_it(mapping: FhirMapping, records: Records, moment: Moment) -> list[_Reading]:
+    """The panels that should hold the value, and have no part with one of its codes."""
+    holding = {id(match[1]) for token in mapping.observation for match in records.measurements.get(token, ())}
+    return [
+        _Reading(_when(observation, moment), entry, observation, part)
+        for token in panels_of(mapping)
+        for entry, observation, part in records.measurements.get(token, ())
+        if id(observation) not in holding
+    ]
+
+
+def _goes_on(observation: Observation) -> bool:
+    return observation.get("effectivePeriod", {}).keys() == {"start"} and "issued" in observation
+
+
 def _has_value(part: Measurement) -> bool:
     return any(key.startswith("value") for key in part)
 
@@ -88,17 +122,18 @@ def _when(observation: Observation, moment: Moment) -> Span:
     period = observation.get("effectivePeriod", {})
     text = observation.get("effectiveDateTime") or observation.get("effectiveInstant")
     when = moment.read(text or period.get("end") or period.get("start"))
-    if when:
-        return when
+    issued = moment.read(observation.get("issued"))
+    if when and issued and _goes_on(observation):
+        return Span(when.earliest, max(when.latest, issued.latest))
     # A result may be issued long after the sample was taken, but never before.
-    return Span(ANY_TIME.earliest, (moment.read(observation.get("issued")) or ANY_TIME).latest)
+    return when or Span(ANY_TIME.earliest, (issued or ANY_TIME).latest)
 
 
 def _later_pages(records: Records, moment: Moment) -> Span:
     """When the Observations on the pages not sent may date from: no later than this page's last, if it is sorted."""
     ends = [_when(observation, moment).latest for observation in records.observations]
     descending = len(set(ends)) > 1 and all(newer >= older for newer, older in pairwise(ends))
-    return Span(ANY_TIME.earliest, ends[-1]) if descending else ANY_TIME
+    return Span(ANY_TIME.earliest, ends[-1]) if descending and not records.unsorted else ANY_TIME
 
 
 def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Remark | None:
@@ -106,14 +141,15 @@ def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Re
     why = NO_RESULT_STATUSES.get(observation.get("status", ""))
     if why:
         return Remark("passed_over", f"has an Observation that {why}, and was not used")
-    if not subject.is_meant_by(observation.get("subject", {}), entry):
-        raise Unusable(OTHER_PATIENT)
+    subject.check(observation.get("subject", {}), entry)
     if not all(subject.is_meant_by(focus, entry) for focus in observation.get("focus", ())):
         return Remark("passed_over", "has an Observation whose focus is not the patient, and was not used")
     absence = reading.part.get("dataAbsentReason") or observation.get("dataAbsentReason", {})
     reasons = codes(absence, "data-absent-reason")
     if reasons and reasons <= NOT_MEASURED and not _has_value(reading.part):
         return Remark("passed_over", "has an Observation that says it was not measured")
+    if moment.is_before(moment.read(observation.get("issued"))):
+        return Remark("passed_over", "has an Observation that was issued after asOf, and was not used")
     if not moment.precedes(reading.when):
         return None
     if moment.past:
@@ -154,10 +190,8 @@ def _converted(quantity: Quantity, mapping: FhirMapping) -> float:
     if "comparator" in quantity or "value" not in quantity:
         raise Unusable(Remark("not_exact", "has a latest value that is no exact number, such as one with < or >"))
     # `unit` is only a label for people, but one without a code shows that the number is not a bare one.
-    unit = quantity.get("code", "" if "unit" in quantity else "1")
-    if unit == "mmHg" and unit not in mapping.units:
-        unit = "mm[Hg]"
-    if unit not in mapping.units or quantity.get("system", UCUM) != UCUM:
+    unit = accepted_unit(quantity.get("code", "" if "unit" in quantity else "1"), mapping.units)
+    if unit is None or quantity.get("system", UCUM) != UCUM:
         text = f"has a latest value in another unit or none: its UCUM code must be {' or '.join(mapping.units)}"
         raise Unusable(Remark("wrong_unit", text))
     return mapping.units[unit].apply(quantity["value"])

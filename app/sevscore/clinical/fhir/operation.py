@@ -21,7 +21,7 @@ DEFINITION = f"{CANONICAL}/OperationDefinition/score"
 INPUTS = {
     "bundle": ("Bundle", "One Patient, with their Observations and Conditions."),
     "model": ("string", "The model's name; without it, the default model."),
-    "asOf": ("dateTime", "Score as of this time instead of now. A date means the start of that day."),
+    "asOf": ("dateTime", "Score with what was known at this time. A date means the start of that day."),
     "conditionsComplete": (
         "boolean",
         "The Bundle holds all of the patient's Conditions, so that an absent one means no.",
@@ -82,6 +82,10 @@ class Inputs:
         records = Records.of(self.bundle, all_conditions=self.conditions_complete)
         if records.more_pages or records.damaged:
             raise refusal("incomplete", "The Bundle is one page of several, or reports a failed search. Send it whole.")
+        if records.withheld:
+            raise refusal(
+                "withheld", "The Bundle says that records were withheld. Fetch it with the right to see them."
+            )
         names = [feature.name for feature in model.sidecar.features]
         return extract(model, records.only_subject(), dict.fromkeys(names, records), self.moment)
 

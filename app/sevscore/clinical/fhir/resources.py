@@ -12,6 +12,7 @@ Shape = TypeVar("Shape")
 STRICT = ConfigDict(strict=True, allow_inf_nan=False, str_max_length=2**20, str_strip_whitespace=True)
 _READ = ("Bundle", "Patient", "Observation", "Condition", "OperationOutcome")
 _TAGS = (*_READ, "Resource")
+_REDACTIONS = {"REDACTED", "MASKED", "ABSTRED", "SUBSETTED"}
 
 
 class Coding(TypedDict, total=False):
@@ -40,6 +41,16 @@ class Quantity(TypedDict, total=False):
     code: str
 
 
+class Range(TypedDict, total=False):
+    low: Quantity
+    high: Quantity
+
+
+class Meta(TypedDict, total=False):
+    security: list[Coding]
+    tag: list[Coding]
+
+
 class Modifiable(TypedDict, total=False):
     modifierExtension: list[Any]
     implicitRules: str
@@ -48,6 +59,10 @@ class Modifiable(TypedDict, total=False):
 class Resource(Modifiable, total=False):
     resourceType: Required[str]
     id: str
+    meta: Meta
+    status: str
+    issued: str
+    contained: list["AnyResource"]
 
 
 class PatientLink(TypedDict, total=False):
@@ -76,28 +91,30 @@ class Measurement(Modifiable, total=False):
 
 
 class Observation(Resource, Measurement, total=False):
-    status: str
     subject: Reference
     focus: list[Reference]
     effectiveDateTime: str
     effectiveInstant: str
     effectivePeriod: Period
-    issued: str
     component: list[Measurement]
 
 
 class Condition(Resource, total=False):
     code: Concept
     subject: Reference
+    category: list[Concept]
     clinicalStatus: Concept
     verificationStatus: Concept
     recordedDate: str
     onsetDateTime: str
     onsetPeriod: Period
+    onsetAge: Quantity
+    onsetRange: Range
+    onsetString: str
     abatementDateTime: str
     abatementPeriod: Period
-    abatementAge: Any
-    abatementRange: Any
+    abatementAge: Quantity
+    abatementRange: Range
     abatementString: str
 
 
@@ -112,6 +129,7 @@ class OperationOutcome(Resource, total=False):
 
 class BundleLink(TypedDict, total=False):
     relation: str
+    url: str
 
 
 class Search(TypedDict, total=False):
@@ -139,8 +157,9 @@ class Bundle(Resource, total=False):
 
 
 def _tag(resource: Any) -> str:
-    kind = isinstance(resource, dict) and resource.get("resourceType")
-    return str(kind) if kind in _READ else "Resource"
+    # Parsing strips the type's name too, so a padded one must get the shape that it will be read as.
+    kind = str(resource.get("resourceType")).strip() if isinstance(resource, dict) else ""
+    return kind if kind in _READ else "Resource"
 
 
 AnyResource = Annotated[
@@ -168,13 +187,19 @@ def parse(shape: TypeAdapter[Shape], data: Any, name: str) -> Shape:
 
 def tokens(concept: Concept) -> list[str]:
     """Every coding, as SYSTEM|CODE."""
-    return [f"{coding.get('system')}|{coding.get('code')}" for coding in concept.get("coding", ())]
+    return [f"{coding.get('system')}|{coding['code']}" for coding in concept.get("coding", ()) if "code" in coding]
 
 
 def codes(concept: Concept, system: str) -> set[str]:
     """The codes from one of HL7's own code systems, whose name senders often leave out."""
     url = f"http://terminology.hl7.org/CodeSystem/{system}"
     return {coding.get("code", "") for coding in concept.get("coding", ()) if coding.get("system", url) == url}
+
+
+def is_redacted(resource: Resource) -> bool:
+    """Whether its labels say that the server took something out."""
+    meta = resource.get("meta", {})
+    return any(label.get("code") in _REDACTIONS for label in [*meta.get("security", ()), *meta.get("tag", ())])
 
 
 def is_modified(*elements: Modifiable) -> bool:

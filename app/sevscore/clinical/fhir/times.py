@@ -27,7 +27,8 @@ def read_time(text: str | None, zone: tzinfo | None) -> Span | None:
     """None if absent or invalid, as a time without its zone is. A bare date is taken in `zone`."""
     try:
         if text and _INSTANT.fullmatch(text):
-            instant = datetime.fromisoformat(text)
+            # FHIR allows a leap second, which Python does not.
+            instant = datetime.fromisoformat(text.replace(":60", ":59") if text[17:19] == "60" else text)
             return Span(instant, instant)
         date = _DATE.fullmatch(text) if text else None
         if date:
@@ -68,6 +69,10 @@ class Moment:
 
     def read(self, text: str | None) -> Span | None:
         return read_time(text, self.time.tzinfo)
+
+    def is_before(self, span: Span | None) -> bool:
+        """Whether the caller looks back to a time when this had not yet happened."""
+        return self.past and span is not None and self.precedes(span)
 
     def precedes(self, span: Span) -> bool:
         return span.earliest > (self.time if self.past else self.time + CLOCK_SKEW)

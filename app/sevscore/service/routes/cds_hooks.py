@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Response
 
 from sevscore.clinical.cds.cards import refusal_card, score_card
 from sevscore.clinical.cds.prefetch import describe_service, read_hook
-from sevscore.clinical.fhir.extraction import is_mapped
+from sevscore.clinical.fhir.extraction import HOW_TO_MAP, is_mapped
 from sevscore.clinical.fhir.times import Moment
 from sevscore.errors import InputError, Refused
 from sevscore.explain import explain
@@ -62,7 +62,7 @@ async def patient_view(context: Trusted) -> Response:
     """Gives one card, also for a patient who cannot be scored: the clinician must see that too."""
     model = context.model()
     if not is_mapped(model.sidecar):
-        detail = "That model lacks a FHIR mapping, so it has no service: see /cds-services."
+        detail = f"That model lacks a whole FHIR mapping, so it has no service. {HOW_TO_MAP}"
         raise ApiError(404, "unmapped_model", detail)
     try:
         extraction = await read_body(context, lambda body: read_hook(model, body, Moment.now()))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Response
 
 from sevscore.clinical.fhir.chart import Unavailable
-from sevscore.clinical.fhir.extraction import is_mapped
+from sevscore.clinical.fhir.extraction import HOW_TO_MAP, is_mapped
 from sevscore.clinical.fhir.operation import Inputs, capability_statement, operation_definition
 from sevscore.clinical.fhir.risk import risk_assessment
 from sevscore.errors import InputError, Refused
@@ -41,9 +41,8 @@ async def score(context: Authenticated) -> Response:
     if not (inputs.model or context.service.registry.default):
         raise ApiError(400, "no_default_model", "There is no default model. Name one, as in $score?model=NAME.")
     model = context.model(inputs.model)
-    if not any(feature.fhir for feature in model.sidecar.features):
-        cure = "Give each feature a [features.NAME.fhir] table in the config, and train again."
-        raise ApiError(422, "unmapped_model", f"The model {model.name} has no FHIR mapping. {cure}")
+    if not any(feature.fhir and not feature.fhir.absent for feature in model.sidecar.features):
+        raise ApiError(422, "unmapped_model", f"The model {model.name} has no FHIR mapping. {HOW_TO_MAP}")
     try:
         extraction = await asyncio.to_thread(inputs.extract, model)
         patient = Patient(context.origin, extraction.subject.patient.get("id"), extraction.features)

@@ -120,6 +120,8 @@ def _numbers(tensor: Tensor, raw: bytes) -> Floats:
         except OverflowError:
             raise invalid(f"{tensor.name} holds a number that is too large.") from None
         _check_count(tensor, len(values))
+        if kind.kind in "iu" and ((values < np.iinfo(kind).min) | (values > np.iinfo(kind).max)).any():
+            raise invalid(f"{tensor.name} holds a number that {tensor.datatype} cannot hold. Send it as FP64.")
     return _as_written(values, kind) if tensor.datatype in ("FP16", "FP32") else values
 
 
