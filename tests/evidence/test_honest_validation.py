@@ -46,7 +46,7 @@ def test_evaluate_tells_new_patients_from_those_of_training(cli, tmp_path):
     assert fresh["at_training"] == trained["overall"]
     assert max(entry["psi"] for entry in fresh["drift"]) < 0.05
     centres = {entry["feature"]: entry["centre"] for entry in fresh["drift"]}
-    assert centres["age"] == pytest.approx(table(2000, seed=1)["age"].median())
+    assert centres["age"] == pytest.approx(table(2000, seed=1)["age"].median(), abs=0.5)  # It is rounded.
     assert centres["cancer_diagnosis"] == pytest.approx(0.5, abs=0.04)
 
 

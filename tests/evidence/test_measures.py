@@ -61,7 +61,7 @@ def test_overall_figures_match_scikit_learn(judged):
     assert {key: found["value"] for key, found in performance.overall(judged).items()} == pytest.approx(
         expected, abs=1e-6
     )
-    assert performance.confusion(judged) == table.tolist()
+    assert performance.confusion(judged) == np.where((table > 0) & (table < 5), None, table).tolist()
     recalls = [category["recall"]["value"] for category in performance.categories(judged, NAMES)]
     assert recalls == pytest.approx(reference.recall_score(y, assigned, average=None), abs=1e-6)
 

@@ -1,7 +1,6 @@
 """The linear bottleneck against published fits, statsmodels and numerical derivatives."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -97,6 +96,7 @@ def test_a_level_seen_in_two_rows_is_shrunk():
 def test_the_order_of_rows_and_the_units_do_not_matter():
     cohort = ward(800)
     units, order = np.array([12, 1e-9, 1e9, 1, 1]), np.random.default_rng(0).permutation(800)
-    other = replace(cohort, values=cohort.values[order] * units, outcomes=cohort.outcomes[order])
+    columns = dict(zip([feature.name for feature in cohort.features], (cohort.values[order] * units).T, strict=True))
+    other = cohort_of(columns, cohort.outcomes[order], levels={"unit": 4}, flags=["frail"])
     expected = exported(cohort, "linear").scores(cohort.values)
     assert exported(other, "linear").scores(cohort.values * units) == pytest.approx(expected, abs=1e-6)
