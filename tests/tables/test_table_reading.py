@@ -128,7 +128,7 @@ def test_a_sheets_errors_are_not_missing_and_its_merged_cells_repeat(score):
     assert [row["id"] for row in records(out)] == ["bed 1"] * 3
 
 
-@pytest.mark.parametrize("cell", ["<35", "NaN", "inf", "1e999", "true", "1.5 mmol/L", "None", "1.2.3", "1_0", "1 2"])
+@pytest.mark.parametrize("cell", ["30-35", "inf", "1e999", "true", "1.5 kg", "None", "1.2.3", "1_0", "1 2"])
 def test_a_cell_that_is_no_number_refuses_its_row(score, cell):
     status, out, messages = score(as_csv(changed("lactate", cell)))
     assert (status, scores(out)) == (3, [None, *SCORES[1:]])
@@ -138,7 +138,7 @@ def test_a_cell_that_is_no_number_refuses_its_row(score, cell):
 
 @pytest.mark.parametrize("save", [as_csv, lambda rows: as_xlsx({"list": rows})], ids=["csv", "xlsx"])
 def test_a_late_bad_cell_is_named_by_row_and_column(score, save):
-    rows = [HEADER, *typed()[1:2] * 1398, changed("age", "<35")[1], ROWS[0]]
+    rows = [HEADER, *typed()[1:2] * 1398, changed("age", "30-35")[1], ROWS[0]]
     status, out, messages = score(save(rows))
     assert (status, scores(out).count(None)) == (3, 1)
     assert "row 1400: age must be a number" in messages
@@ -202,7 +202,7 @@ def zipped():
 REFUSED = {
     "columns 2 and 7 are both named Age": as_csv([[*HEADER[:6], "Age"], *ROWS]),
     "lactate (if that is the column lactat,": as_csv().replace("lactate", "lactat"),
-    "the column Lactate (mmol/L), rename it": as_csv().replace("lactate", "Lactate (mmol/L)"),
+    "the column Lactate (mmol/L) is in mmol/L": as_csv().replace("lactate", "Lactate (mmol/L)"),
     "no column age (the model cannot do without it": as_csv([row[2:] for row in TABLE]),
     "none of this model's features": "a,b\n1,2\n",
     "seems to have no header": as_csv(ROWS),

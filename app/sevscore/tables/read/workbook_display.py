@@ -63,7 +63,7 @@ def xlsx_display(name: str, file: IO[bytes], sheet_name: str) -> Display:
         if row.get("hidden") in TRUE:
             display.hidden.append(number)
         for cell in row:
-            column = column_number(cell.get("r", "").rstrip("0123456789")) or column + 1
+            column = column_number(cell.get("r", "")[:10].rstrip("0123456789")) or column + 1
             if cell.get("s", "0") in styles:
                 display.formats[number - 1, column - 1] = styles[cell.get("s", "0")]
             if _is_uncalculated(cell, has_placeholders):
