@@ -81,7 +81,7 @@ class TableScorer:
         explained = self._contributions(values, verdict) if self._explain else []
         if verdict:
             warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None])
-        for position in np.flatnonzero(bounded.any(axis=0)):
+        for position in np.flatnonzero(bounded.any(axis=0)).tolist():
             note = pl.lit(f"{self.binding.features[position].name} is {AT_BOUND}.")
             warnings = _joined(warnings, pl.when(pl.Series(bounded[:, position])).then(note))
         if self.binding.warnings:

@@ -44,7 +44,7 @@ def read_cohort_for(
     values, bounded = map(np.vstack, zip(*map(binding.read, table.chunks()), strict=True))
     kept = outcomes.categories >= 0
     left_out, notices, blank = outcomes.left_out, binding.notices, outcomes.blank
-    for position in np.flatnonzero(bounded.any(axis=0)):
+    for position in np.flatnonzero(bounded.any(axis=0)).tolist():
         notices.append(f"Some values of {sidecar.features[position].name} are {AT_BOUND}.")
     _, verdict = scorer.score_matrix(values)
     if verdict:

@@ -48,7 +48,7 @@ def _holds_pressures(column: str, cells: pl.Series) -> bool:
     """Pairs such as 120/80. Under another name they must look like pressures, which a visual acuity does not."""
     text = as_text(cells.drop_nulls().head(ROWS_EXAMINED))
     pairs = text.str.extract_groups(r"^\s*([0-9]{2,3})\s*/\s*([0-9]{2,3})\b[^/]*$").struct.unnest().drop_nulls()
-    if len(pairs) <= 0.8 * text.str.contains("[0-9]").sum():
+    if len(pairs) <= 0.8 * len(text.filter(text.str.contains("[0-9]"))):
         return False
     upper, lower = pairs.cast(pl.Int64).to_numpy().T
     plausible = (upper > lower) & (upper >= 60) & (lower >= 25)
