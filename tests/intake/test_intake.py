@@ -21,10 +21,12 @@ def test_features_are_described_from_their_values(tmp_path):
     cohort = cohort_of(with_cells("temperature", {0: "NA", 1: "", 2: "?"}), tmp_path)
     age, temperature, smoker, pain = cohort.features
     assert [feature.kind for feature in cohort.features] == ["number", "number", "boolean", "level"]
-    assert (age.training_range, age.limits, age.whole, age.missing_share) == ((18, 94), (0, 125), True, 0)
-    assert temperature.training_range == (TABLE["temperature"][3:].min(), TABLE["temperature"][3:].max())
-    assert temperature.missing_share == pytest.approx(0.01)
-    assert age.typical == sorted(TABLE["age"])[ROWS // 2 - 1]
+    assert (age.training_range, age.limits, age.whole, age.missing_share) == ((15, 95), (0, 125), True, 0)
+    low, high = temperature.training_range
+    assert 0 <= TABLE["temperature"][3:].min() - low < 0.5
+    assert 0 <= high - TABLE["temperature"][3:].max() < 0.5
+    assert temperature.missing_share == 5 / ROWS  # Three patients count as five.
+    assert age.typical == pytest.approx(TABLE["age"].median(), abs=1)
     assert age.distribution.shares == pytest.approx([0.1] * 10, abs=0.03)
     assert pain.levels == ["Mild", "None", "Severe"]
     assert [pain.decode(value) for value in cohort.values[:, 3]] == TABLE["pain"].to_list()
@@ -168,7 +170,10 @@ def test_an_undeclared_missing_code_is_pointed_out(tmp_path):
 
 
 def test_spellings_of_yes_are_one_level_beside_a_third_answer(tmp_path):
-    cohort = cohort_of(with_cells("smoker", {0: "Y", 1: "unknown", 2: "unknown", 3: "0"}), tmp_path)
+    cohort = cohort_of(
+        with_cells("smoker", {0: "Y", 1: "unknown", 2: "unknown", 3: "0"} | dict.fromkeys(range(20, 24), "unknown")),
+        tmp_path,
+    )
     assert cohort.features[2].levels == ["no", "unknown", "yes"]
     assert cohort.values[:4, 2].tolist() == [2, 1, 1, 0]
 
@@ -284,8 +289,8 @@ def test_subgroups_by_label_and_by_quarter(tmp_path):
     groups = cohort_of(table, tmp_path, subgroups=["site", "days"], ignore=["site"]).subgroups
     assert groups["site"].names == ["9", "10", "(missing)"]
     assert groups["site"].members[:3].tolist() == [1, 0, 2]
-    assert groups["days"].names == ["up to 24.5", "over 24.5 to 49.5", "over 49.5 to 74.5", "over 74.5"]
-    assert groups["days"].members.tolist() == (COUNT % 100 // 25).tolist()
+    assert groups["days"].names == ["up to 24", "over 24 to 50", "over 50 to 74", "over 74"]
+    assert groups["days"].members.tolist() == np.digitize(table["days"], [24, 50, 74]).tolist()
 
 
 def test_new_patients_are_read_as_the_model_reads_them(scorer, tmp_path):

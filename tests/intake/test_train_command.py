@@ -19,7 +19,7 @@ CALL = ["--outcome", "outcome", "--order", ",".join(ORDER)]
 
 def test_an_awkward_table_is_shown_trained_and_scored(cli, tmp_path):
     random = np.random.default_rng(0)
-    table = with_cells("pain", {0: "Colic"}).sort("outcome")
+    table = with_cells("pain", dict.fromkeys(range(6), "Colic")).sort("outcome")
     table = table.with_columns(
         mrn=pl.Series([f"MRN-{7_000_000 + number}" for number in range(ROWS)]),
         large=1e9 + random.normal(size=ROWS),
