@@ -26,7 +26,7 @@ patients = st.fixed_dictionaries(
     {
         "age": mostly(st.integers(10, 100), -1, 0, 120, 121, True, "old"),
         "temperature": mostly(st.floats(33, 43), 98.6, 25, 45.0000001, 1e300),
-        "lactate": mostly(st.floats(0, 15).map(lambda x: round(x, 3)), 99, 31, "<0.5", False, 1e-9),
+        "lactate": mostly(st.floats(0, 15).map(lambda x: round(x, 3)), 99, 31, "0.5-1", False, 1e-9),
         "diabetes": mostly(st.booleans(), "maybe", 2),
         "pain": mostly(st.sampled_from(["None", "Mild", "Severe", " mild", "SEVERE"]), "Awful", 1, True),
     }
