@@ -15,6 +15,7 @@ from sevscore_training.intake.description import describe_values
 from sevscore_training.model.fitting import FittedModel, fit
 from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
+from sevscore_training.model.uncertainty import fit_spread
 
 
 def cohort_of(columns, outcomes, *, levels={}, flags=(), monotone={}, patients=None):  # noqa: B006
@@ -78,8 +79,11 @@ class Exported:
 
 def exported(cohort, encoder, rule="auto", **options):
     with threadpool_limits(1):
-        model = fit(members_of(cohort, **options), encoder)
+        members = members_of(cohort, **options)
+        model = fit(members, encoder)
+        # The linear refit is the quickest, and these tests need only some spread to export.
+        spread = fit_spread(model, [fit(members, "linear", frozenset({0}))], cohort.values, 0)
     held, thresholds = settle(parse_rule(rule, len(cohort.categories)), model.calibration, cohort.categories)
-    onnx = export(model.encoder, model.calibration.head, len(cohort.features))
-    verify(onnx, model.encoder, model.calibration.head, thresholds, cohort.features, cohort.values)
+    onnx = export(model, spread, len(cohort.features))
+    verify(onnx, model, spread, thresholds, cohort.features, cohort.values)
     return Exported(model, held, thresholds, onnx, Graph(onnx))

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sevscore.arrays import Floats, Integers
 from sevscore.artifact.folder import DEMO_NOTICE
 from sevscore.artifact.sidecar import Card, Sidecar
 from sevscore.errors import InputError
 from sevscore_training.calibration.thresholds import parse_rule, settle
-from sevscore_training.calibration.validation import held_out
+from sevscore_training.calibration.validation import held_out, threshold_sd
 from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
 from sevscore_training.evidence import overlap
@@ -19,8 +18,8 @@ from sevscore_training.export.onnx_file import export, verify
 from sevscore_training.export.publish import check_destination
 from sevscore_training.model.fitting import fit
 from sevscore_training.model.folds import Folds
-from sevscore_training.model.head import Calibration
 from sevscore_training.model.members import Members
+from sevscore_training.model.uncertainty import fit_spread
 from sevscore_training.release import TrainedModel, complete, describe, save, validate
 
 ENOUGH_HELD_OUT = {"linear": 100_000, "additive": 50_000, "network": 9000, "auto": 9000}
@@ -62,10 +61,6 @@ def fit_model(
     folds = Folds.of(cohort, seed, ENOUGH_HELD_OUT[encoder])
     members = Members(cohort, folds, seed)
 
-    def refit(fold: int, rows: Integers) -> tuple[Calibration, Floats]:
-        model = fit(members, encoder, frozenset({fold}))
-        return model.calibration, model.scores(cohort.values, rows)
-
     # On one thread, sums run in one order, so a seed gives the same model however many cores there are.
     with threadpool_limits(1):
         progress("Fitting")
@@ -76,14 +71,23 @@ def fit_model(
                 " and that --order and any monotone declarations run the right way."
             )
         held_rule, cuts = settle(rule, model.calibration, cohort.categories)
-        onnx = export(model.encoder, model.calibration.head, len(cohort.features), DEMO_NOTICE if card.demo else "")
-        verify(onnx, model.encoder, model.calibration.head, cuts, cohort.features, cohort.values)
-        judged = held_out(folds, refit, rule, progress)
+        refits = []
+        for fold in folds.judged:
+            progress(f"Validating on fold {fold + 1} of {len(folds.judged)}")
+            refits.append(fit(members, encoder, frozenset({fold})))
+        heads = [refit.calibration for refit in refits]
+        unseen = [refit.scores(cohort.values, folds.inside(fold)) for fold, refit in enumerate(refits)]
+        judged = held_out(folds, heads, unseen, rule)
+
+        spread = fit_spread(model, refits, cohort.values, seed)
+        onnx = export(model, spread, len(cohort.features), DEMO_NOTICE if card.demo else "")
+        verify(onnx, model, spread, cuts, cohort.features, cohort.values)
 
         progress("Writing the report")
         facts = model.facts | {"rule": thresholds, overlap.TRAINING: overlap.sketch(cohort)}
         draft = Sidecar(
             **describe(cohort, onnx, model.calibration, held_rule, cuts, seed, facts),
+            threshold_sd=threshold_sd(cuts, rule, heads),
             features=cohort.features,
             bands=cohort.bands,
             most_missing=int(np.isnan(cohort.values).sum(axis=1).max()),

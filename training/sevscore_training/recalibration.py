@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sevscore.arrays import Floats, Integers
+from sevscore.arrays import Integers
 from sevscore.artifact.sidecar import Sidecar
 from sevscore.errors import InputError
 from sevscore.scorer import Scorer
 from sevscore_training.calibration.thresholds import parse_rule, settle
-from sevscore_training.calibration.validation import held_out
+from sevscore_training.calibration.validation import held_out, threshold_sd
 from sevscore_training.cohort import Cohort
 from sevscore_training.evidence import overlap, population
 from sevscore_training.export.onnx_file import replace_head, verify_head
@@ -43,20 +43,19 @@ def recalibrate(
         own, outcomes = scores[rows], cohort.outcomes[rows]
         return Calibration(calibrate(old_head, own, outcomes), own, outcomes, own, outcomes)
 
-    def refit(fold: int, rows: Integers) -> tuple[Calibration, Floats]:
-        return calibrated(folds.outside(frozenset({fold}))), scores[rows]
-
     with threadpool_limits(1):
         fitted = calibrated(folds.outside(frozenset()))
         held_rule, cuts = settle(rule, fitted, cohort.categories)
         onnx = replace_head(parent.onnx, fitted.head)
         verify_head(onnx, fitted.head, cohort.values, scores)
-        judged = held_out(folds, refit, rule, progress)
+        progress("Validating")
+        refits = [calibrated(folds.outside(frozenset({fold}))) for fold in folds.judged]
+        judged = held_out(folds, refits, [scores[folds.inside(fold)] for fold in folds.judged], rule)
 
         progress("Writing the report")
         facts = parent.sidecar.fit | {"rule": thresholds, overlap.RECALIBRATION: overlap.sketch(cohort)}
         changed = describe(cohort, onnx, fitted, held_rule, cuts, seed, facts, parent.version)
-        draft = Sidecar(**dict(parent.sidecar) | changed)
+        draft = Sidecar(**dict(parent.sidecar) | changed | {"threshold_sd": threshold_sd(cuts, rule, refits)})
         return complete(draft, onnx, validate(draft, onnx, cohort, judged), judged)
 
 

@@ -30,8 +30,10 @@ def move_thresholds(parent: Scorer, thresholds: str) -> TrainedModel:
     fitted = Calibration(head, scores, outcomes, *(held_out or (scores, outcomes)))
     rule, cuts = settle(asked, fitted, old.categories, "--rule")
 
+    # Given cut-offs are the same whatever the sample. Other rules keep the variation that training measured.
+    varying: Data = {"threshold_sd": []} if rule.kind == "given" else {}
     described = describe_thresholds(scores, np.arange(len(scores)), rule, cuts)
-    draft = old.model_copy(update=described | {"fit": old.fit | {"rule": thresholds}})
+    draft = old.model_copy(update=described | varying | {"fit": old.fit | {"rule": thresholds}})
     metrics = _without_threshold_figures(old.metrics) | {"thresholds_moved_from": parent.version}
     return complete(draft, parent.onnx, metrics | {"concerns": concerns(metrics, draft)})
 
@@ -74,4 +76,4 @@ def _without_threshold_figures(metrics: Data) -> Data:
         boundary |= dict.fromkeys(["sensitivity", "specificity", "ppv", "npv", "alert_rate"], UNMEASURED)
     for category in metrics["categories"]:
         category |= {"assigned": None, "recall": UNMEASURED}
-    return metrics | {"confusion": [[None] * len(row) for row in metrics["confusion"]]}
+    return metrics | {"stability": None, "confusion": [[None] * len(row) for row in metrics["confusion"]]}

@@ -216,8 +216,10 @@ class Sidecar(Record, frozen=True):
     bands: dict[str, str] = {}
     """What the author calls a category's risk band, where people read it."""
     thresholds: list[float]
+    threshold_sd: list[float] = []
+    """How much each threshold would vary over other such training samples. Format 1 does not say."""
     threshold_rule: str
-    """The rule that holds: `most-likely`, `prevalence`, `sensitivity:0.9` or `given`; never `auto`."""
+    """The rule that holds: `most-likely`, `prevalence`, `between`, `sensitivity:0.9` or `given`; never `auto`."""
     features: Annotated[list[Feature], Field(min_length=1)]
     most_missing: int
     """The most features that one training patient lacked."""
@@ -244,6 +246,8 @@ class Sidecar(Record, frozen=True):
             raise ValueError("thresholds must increase, with one between each two categories")
         if not (self.bands.keys() <= {*self.categories} and _distinct(self.band_names)):
             raise ValueError("each band must belong to a category, and have a name of its own")
+        if len(self.threshold_sd) not in (0, len(self.thresholds)):
+            raise ValueError("each threshold needs a standard deviation")
         if len(self.category_shares) != len(self.categories):
             raise ValueError("each category needs a share")
         if [len(quantiles) for quantiles in self.score_quantiles] != [QUANTILES] * len(self.categories):
@@ -280,6 +284,8 @@ class Sidecar(Record, frozen=True):
             return "Each risk band is where its category is the likeliest outcome."
         if rule == "prevalence":
             how = "Each category gets the share of patients that it had in training."
+        elif rule == "between":
+            how = "The thresholds lie between where the likeliest outcome changes and where the training shares fall."
         elif rule == "sensitivity":
             how = f"Each threshold catches {float(share) * 100:g}% of the patients who are at least that severe."
         else:

@@ -14,6 +14,8 @@ from sevscore.artifact.sidecar import QUANTILES, Sidecar
 from sevscore.errors import Finding
 
 PRECISION = np.array(1e6)
+# A 90% interval reaches this many standard deviations to each side.
+INTERVAL_ENDS = np.array([[-1.6448536], [1.6448536]])
 """Scores are kept to millionths. As an array, this needs no conversion each time NumPy multiplies by it."""
 
 
@@ -38,6 +40,15 @@ class Answer(TypedDict):
     distance_to_worse: Annotated[float | None, Field(description="To the next worse category; null in the worst.")]
     percentile_in_category: Annotated[
         float, Field(description="The percent of the category's training patients who had a lower score.")
+    ]
+    score_low: Annotated[
+        float | None,
+        Field(description="The lower end of a 90% interval for what training on other such patients would give."),
+    ]
+    score_high: Annotated[float | None, Field(description="The interval's upper end. Null from a model of format 1.")]
+    category_certainty: Annotated[
+        float | None,
+        Field(description="The chance that training on other such patients gives this category too."),
     ]
     probabilities: Annotated[
         dict[str, float], Field(description="The chance of each outcome. The category need not be the likeliest.")
@@ -65,6 +76,10 @@ class Assessments:
     distance_to_worse: Floats
     """This is NaN in the worst category."""
     percentile_in_category: Floats
+    score_low: Floats
+    score_high: Floats
+    category_certainty: Floats
+    """These three are NaN from a model of format 1."""
     probabilities: Floats
 
 
@@ -101,6 +116,10 @@ class Scale:
         # Distances are taken in millionths, where subtraction is exact.
         millionths = (thresholds * PRECISION).round(3)
         self._nearest_and_worse = np.array([millionths.repeat(2), np.append(millionths, np.nan)[self._category]])
+        # For each side of a threshold: the ends of its category, and how much each varies from sample to sample.
+        ends = np.stack([self._category, self._category + 1])
+        self._ends = np.array([-np.inf, *thresholds, np.inf])[ends]
+        self._end_variances = np.array([0, *(sidecar.threshold_sd or 0 * thresholds), 0])[ends] ** 2
         self._quantiles = np.ravel(sidecar.score_quantiles)
         self._percentile = np.arange(len(self._quantiles) + 1) * 100 / QUANTILES
         self._percentile_below = self._category * 100.0
@@ -109,12 +128,13 @@ class Scale:
             self._nearest.append({"value": value, "neighbour": worse, "direction": "worse"})
             self._nearest.append({"value": value, "neighbour": better, "direction": "better"})
 
-    def assess(self, scores: Floats, probabilities: Floats) -> Assessments:
-        """Place scores (patients,) on the scale. The probabilities (patients, categories) pass through."""
+    def assess(self, scores: Floats, probabilities: Floats, sd: Floats) -> Assessments:
+        """Place scores (patients,), with their standard deviations, on the scale. The probabilities pass through."""
         millionths = np.rint(scores * PRECISION)
         scores = millionths / PRECISION
         side = self._cuts.searchsorted(scores, "right")
         distances = abs(self._nearest_and_worse.take(side, 1) - millionths) / PRECISION
+        low, high = rounded(scores + INTERVAL_ENDS * sd)
         return Assessments(
             scores,
             self._category[side],
@@ -122,18 +142,36 @@ class Scale:
             side,
             distances[1],
             self._percentile[self._quantiles.searchsorted(scores)] - self._percentile_below[side],
+            low,
+            high,
+            self._certainty(scores, side, sd),
             probabilities,
         )
 
+    def _certainty(self, scores: Floats, side: Integers, sd: Floats) -> Floats:
+        """The chance that another model puts the patient between the same two thresholds.
+
+        That model and this one both vary, so the gap to a threshold has twice the variance v of score and threshold.
+        Since v is only an estimate, the gap follows a logistic distribution, whose tails are heavier than a normal
+        one's. Its distribution function is (1 + tanh(π · gap / √(24 v))) / 2.
+        """
+        variances = sd * sd + self._end_variances.take(side, 1)
+        lower, upper = np.tanh((self._ends.take(side, 1) - scores) / np.sqrt(variances * (24 / np.pi**2)))
+        certainty: Floats = np.rint((upper - lower) * 500) / 1000
+        return certainty
+
     def answers(self, assessed: Assessments) -> Iterator[Answer]:
         categories, nearest = self._categories, self._nearest
-        for score, category, distance, side, to_worse, percentile, probabilities in zip(
+        for score, category, distance, side, to_worse, percentile, low, high, certainty, probabilities in zip(
             assessed.score.tolist(),
             assessed.category.tolist(),
             assessed.distance_to_threshold.tolist(),
             assessed.side.tolist(),
-            assessed.distance_to_worse.tolist(),
+            _with_none(assessed.distance_to_worse),
             assessed.percentile_in_category.tolist(),
+            _with_none(assessed.score_low),
+            _with_none(assessed.score_high),
+            _with_none(assessed.category_certainty),
             assessed.probabilities.tolist(),
             strict=True,
         ):
@@ -142,8 +180,15 @@ class Scale:
                 "category": categories[category],
                 "distance_to_threshold": distance,
                 "nearest_threshold": nearest[side].copy(),
-                "distance_to_worse": to_worse if to_worse == to_worse else None,  # Only NaN differs from itself.
+                "distance_to_worse": to_worse,
                 "percentile_in_category": percentile,
+                "score_low": low,
+                "score_high": high,
+                "category_certainty": certainty,
                 "probabilities": dict(zip(categories, probabilities)),  # noqa: B905 (a keyword doubles zip's cost)
                 "warnings": [],
             }
+
+
+def _with_none(numbers: Floats) -> list[float | None]:
+    return [number if number == number else None for number in numbers.tolist()]  # Only NaN differs from itself.

@@ -94,10 +94,10 @@ class Model:
         verdict = self.rules.judge(values, faults)
         if verdict:
             values = np.where(verdict.refused[:, None], self.typical, verdict.values)
-        scores, probabilities = self.graph.run(values)
+        scores, probabilities, sd = self.graph.run_all(values)
         if not isfinite(scores.dot(scores)):
             raise ModelError(f"{ONNX} gave a score that is no number. Train the model again.")
-        assessed = self.scale.assess(scores, probabilities)
+        assessed = self.scale.assess(scores, probabilities, sd)
         if verdict:
             verdict.settle(in_worst_category=assessed.category == len(self.sidecar.thresholds))
         return Results(assessed, verdict)
@@ -122,7 +122,7 @@ class Model:
         """What this model answers for a synthetic patient, as the sidecar stores it."""
         # No rule applies, so that a stricter rule never keeps an earlier model from loading.
         values, _ = self.reader.read_many([features])
-        (answer,) = self.scale.answers(self.scale.assess(*self.graph.run(values)))
+        (answer,) = self.scale.answers(self.scale.assess(*self.graph.run_all(values)))
         return Check(
             features=dict(features),
             score=answer["score"],

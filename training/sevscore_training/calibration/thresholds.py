@@ -15,14 +15,15 @@ from sevscore.scoring.assessment import PRECISION, categorise, rounded
 if TYPE_CHECKING:
     from sevscore_training.model.head import Calibration, Head
 
-LEAST_REACH = 0.5
-"""`auto` keeps the most-likely thresholds only if each category gets at least this fraction of its true share."""
+# A category's reach is the share of patients that the crossings give it, over its true share. `auto` moves from the
+# crossings to prevalence as the least reach falls from the first of these to the second.
+FULL_REACH, LEAST_REACH = 0.8, 0.4
 STEP = 1 / PRECISION
 
 
 @dataclass(frozen=True)
 class Rule:
-    kind: Literal["auto", "most-likely", "prevalence", "sensitivity", "given"]
+    kind: Literal["auto", "most-likely", "prevalence", "between", "sensitivity", "given"]
     numbers: tuple[float, ...] = ()
     """The sensitivity, or the cut-offs."""
 
@@ -74,12 +75,23 @@ def place(rule: Rule, fitted: "Calibration") -> tuple[Rule, Floats]:
             return rule, np.minimum(*(_catching(*patients, categories, rule.numbers[0]) for patients in both))
         case "prevalence":
             return rule, _reaching_all(_by_share(scores, outcomes, categories), fitted.training_scores)
-        case "auto":
-            cuts = crossings(fitted.head)
-            needed = LEAST_REACH * shares(outcomes, categories)
-            given = np.minimum(*(shares(categorise(s, cuts), categories) for s in (scores, fitted.training_scores)))
-            reached = ((given >= needed) & (given > 0)).all()
-            return (Rule("most-likely"), cuts) if reached else place(Rule("prevalence"), fitted)
+        case "auto" | "between":
+            return _automatic(fitted)
+
+
+def _automatic(fitted: "Calibration") -> tuple[Rule, Floats]:
+    """A switch from one rule to the other would let a few patients more or fewer move every threshold far."""
+    cuts, categories = crossings(fitted.head), fitted.head.boundaries + 1
+    both = fitted.tuning_scores, fitted.training_scores
+    given = np.minimum(*(shares(categorise(scores, cuts), categories) for scores in both))
+    reach = np.min(given / np.maximum(shares(fitted.tuning_outcomes, categories), STEP))
+    if reach >= FULL_REACH:
+        return Rule("most-likely"), cuts
+    rule, by_share = place(Rule("prevalence"), fitted)
+    if reach <= LEAST_REACH:
+        return rule, by_share
+    mixed = by_share + (cuts - by_share) * (reach - LEAST_REACH) / (FULL_REACH - LEAST_REACH)
+    return Rule("between"), _reaching_all(rounded(mixed), fitted.training_scores)
 
 
 def settle(

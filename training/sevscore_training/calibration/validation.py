@@ -1,27 +1,31 @@
 """Honest internal validation: the whole of training is repeated without the patients that it is judged on."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
-from sevscore.arrays import Floats, Integers
+from sevscore.arrays import Floats
 from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.calibration.thresholds import Rule, place
 from sevscore_training.cohort import HeldOut
 from sevscore_training.model.folds import Folds
 from sevscore_training.model.head import Calibration
-
-Refit = Callable[[int, Integers], tuple[Calibration, Floats]]
-"""From a fold and its rows to the head of a model that never saw them, and that model's scores for them."""
+from sevscore_training.model.uncertainty import sampling_variance
 
 
-def held_out(folds: Folds, refit: Refit, rule: Rule, progress: Callable[[str], None]) -> HeldOut:
+def held_out(folds: Folds, refits: Sequence[Calibration], unseen: Sequence[Floats], rule: Rule) -> HeldOut:
+    """For each judged fold, `refits` has the head of a model that never saw it, and `unseen` that model's scores."""
     parts = []
-    for fold in folds.judged:
-        progress(f"Validating on fold {fold + 1} of {len(folds.judged)}")
+    for fold, fitted, scores in zip(folds.judged, refits, unseen, strict=True):
         rows = folds.inside(fold)
-        fitted, scores = refit(fold, rows)
         assigned = categorise(scores, place(rule, fitted)[1])
         parts.append((rows, rounded(scores), fitted.head.probabilities(scores), assigned, folds.of_row[rows]))
     rows, scores, probabilities, assigned, of_row = map(np.concatenate, zip(*parts, strict=True))
     return HeldOut(rows, scores, probabilities, assigned, of_row, folds.method)
+
+
+def threshold_sd(thresholds: Floats, rule: Rule, refits: Sequence[Calibration]) -> list[float]:
+    """How much each threshold would vary over other such samples."""
+    variances = sampling_variance(thresholds, [place(rule, refit)[1] for refit in refits])
+    sd: list[float] = rounded(np.sqrt(variances)).tolist()
+    return sd

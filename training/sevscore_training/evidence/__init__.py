@@ -15,6 +15,7 @@ from sevscore_training.evidence import (
     performance,
     population,
     sample_size,
+    stability,
 )
 from sevscore_training.evidence.concerns import concerns
 from sevscore_training.evidence.intervals import count_patients
@@ -80,6 +81,7 @@ def _measure(cohort: Cohort, held_out: HeldOut, scorer: Scorer, random: np.rando
         "confusion": performance.confusion(judged),
         "scores": behaviour.scores(judged, scorer, cohort.values, random),
         "effects": behaviour.effects(scorer, cohort.values, random),
+        "stability": stability.describe(cohort, scorer, random),
         "cohort": population.describe(cohort),
         "blank_outcomes": blanks.compare(cohort, scorer),
         "multinomial": multinomial.compare(cohort, held_out, judged, random),

@@ -13,9 +13,9 @@ import numpy as np
 
 from sevscore.arrays import Floats, Integers
 from sevscore_training import privacy
-from sevscore_training.model.head import Head, running_sum
+from sevscore_training.model.head import Head
 from sevscore_training.model.inputs import MOST_CELLS, Sample
-from sevscore_training.model.layers import Activation, Dense, Layer, Pick, Ramps, chain, run
+from sevscore_training.model.layers import Dense, Layer, Pick, Ramps, chain, run
 from sevscore_training.model.newton import Block, Component, Estimate, smooth_shape
 from sevscore_training.model.stereotype import Stereotype
 
@@ -49,14 +49,6 @@ class Additive:
         # Every column of the basis lies between 0 and 1, which bounds the score.
         ends = self.bias + np.array([self.weights.clip(max=0).sum() - 1e-6, self.weights.clip(min=0).sum() + 1e-6])
         return Head(ends, np.outer(ends, self.slopes) + self.intercepts)
-
-    @property
-    def severity(self) -> Layer:
-        """The expected category, from 0 to 1."""
-        summing = running_sum(len(self.slopes))
-        logits = Dense(self.slopes[None] @ summing, self.intercepts @ summing)
-        mean = Dense(np.linspace(0, 1, len(self.slopes) + 1)[:, None], np.zeros(1))
-        return chain(self.score, logits, Activation("Softmax"), mean)
 
 
 def fit_linear(sample: Sample) -> Additive:

@@ -1,6 +1,6 @@
 """A whole model from its members: the encoder, the score's scale and the head."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,122 +8,89 @@ import numpy as np
 from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import Formula
 from sevscore_training.config import Encoder
-from sevscore_training.model.additive import Additive
+from sevscore_training.model.additive import ADDITIVE_SLOPE_SD, Additive
+from sevscore_training.model.blend import Blend, blend
 from sevscore_training.model.folds import ExcludedFolds
 from sevscore_training.model.formula import formula
 from sevscore_training.model.head import Calibration, Head, calibrate
 from sevscore_training.model.inputs import category_counts
-from sevscore_training.model.layers import Layer, Sum, chain, rescale, run
-from sevscore_training.model.members import Members
-from sevscore_training.model.selection import Part, choose, severities, truth_of, with_blurred
-from sevscore_training.model.spread import spread_out
+from sevscore_training.model.layers import Layer, chain, rescale, run
+from sevscore_training.model.members import LEAST_SLOPE, Members
+from sevscore_training.model.newton import Block, Component
+from sevscore_training.model.stereotype import Stereotype
 
-HEAD_SEGMENTS = 10
-FLAT = 0.05
-"""Of the standard deviation that the outcome has, or that the score should have."""
+# The head may bend at these quantiles of the scores: each tenth, and more in the tails, where the rare categories are.
+HEAD_KNOTS = (0.01, 0.03, *np.arange(1, 10) / 10, 0.97, 0.99)
+LEAST_SPREAD = 1e-6
 
 
 @dataclass(frozen=True)
 class FittedModel:
     name: str
+    inputs: Layer
+    """From raw values to the columns that the encoder takes."""
     encoder: Layer
-    """From raw values to a column of scores."""
+    """From those columns to a column of scores, with mean 0 and standard deviation 1 over the training patients."""
     calibration: Calibration
     facts: dict[str, Any] = field(default_factory=dict)
-    """For the sidecar."""
+    """What the sidecar records of the fit."""
     formula: Formula | None = None
 
     def scores(self, values: Floats, rows: Integers | None = None) -> Floats:
-        return run(self.encoder, values, rows)[:, 0]
+        return run(chain(self.inputs, self.encoder), values, rows)[:, 0]
 
 
 def fit(members: Members, encoder: Encoder, excluded: ExcludedFolds = frozenset()) -> FittedModel:
     """No step sees a patient of the folds named."""
-    parts = choose(members, excluded) if encoder == "auto" else [Part(encoder)]
-    if len(parts) == 1 and parts[0].member == "linear":
-        model = _linear(members, excluded)
-    elif len(parts) == 1 and parts[0].member == "additive":
-        model = _additive(members, excluded)
+    if encoder == "linear":
+        return _linear(members, excluded)
+    facts: dict[str, Any] = {"summary": "Chosen by the author."}
+    if encoder == "auto":
+        fitted = blend(members, excluded)
+        shares = ", ".join(f"{member} {share:.0%}" for member, share in fitted.shares.items())
+        facts = {"shares": fitted.shares, "summary": f"Weighed by cross-validation: {shares}."}
     else:
-        model = _blend(parts, members, excluded) or _linear(members, excluded)
-    return replace(model, facts=model.facts | {"summary": _in_words(model, encoder)})
+        fitted = Blend(members.score(encoder, 0, excluded), members.unseen(encoder, 0, excluded), {encoder: 1})
+    if encoder == "additive":
+        facts |= _size_of(members.additive(encoder, excluded))
+    seen = members.seen(fitted.score, excluded)
+    mean, spread = seen.mean(), max(seen.std(), LEAST_SPREAD)
+    scores, tuning = (seen - mean) / spread, (fitted.unseen - mean) / spread
+    outcomes = members.tuning_outcomes(excluded)
+    guess = _straight_head(tuning, outcomes, len(members.cohort.categories), reach=2 * abs(scores).max() + 1)
+    head = calibrate(guess, tuning, outcomes)
+    calibration = Calibration(head, scores, members.cohort.outcomes[members.training_rows(excluded)], tuning, outcomes)
+    standardised = chain(fitted.score, rescale(1 / spread, -mean / spread))
+    name = "blend" if encoder == "auto" else encoder
+    return FittedModel(name, members.inputs(excluded), standardised, calibration, facts)
 
 
 def _linear(members: Members, excluded: ExcludedFolds) -> FittedModel:
     """The published model. Its head is fitted with it, and shrinkage keeps it calibrated."""
-    cohort, fitted = members.cohort, members.additive("linear", excluded)
-    scale = _Scale.of(fitted.score, members, excluded)
-    calibration = Calibration(scale.head(fitted.head), scale.scores, scale.outcomes, scale.scores, scale.outcomes)
-    model = FittedModel("linear", scale.encoder, calibration, _facts(fitted))
-    if excluded:
-        return model
-    return replace(model, formula=formula(cohort, members.inputs(excluded), fitted, scale.mean, scale.spread))
+    cohort, inputs, fitted = members.cohort, members.inputs(excluded), members.additive("linear", excluded)
+    seen = members.seen(fitted.score, excluded)
+    mean, spread = seen.mean(), max(seen.std(), LEAST_SPREAD)
+    patients = (seen - mean) / spread, cohort.outcomes[members.training_rows(excluded)]
+    head = Head((fitted.head.knots - mean) / spread, fitted.head.log_odds)
+    return FittedModel(
+        "linear",
+        inputs,
+        chain(fitted.score, rescale(1 / spread, -mean / spread)),
+        Calibration(head, *patients, *patients),
+        _size_of(fitted) | {"summary": "Chosen by the author."},
+        None if excluded else formula(cohort, inputs, fitted, mean, spread),
+    )
 
 
-def _additive(members: Members, excluded: ExcludedFolds) -> FittedModel:
-    fitted = members.additive("additive", excluded)
-    tuning = members.unseen(lambda left_out: members.additive("additive", left_out).score, excluded)
-    low, high = fitted.head.knots
-    inner = np.quantile(tuning, np.linspace(0, 1, HEAD_SEGMENTS + 1)[1:-1]).round(3)
-    guess = fitted.head.with_knots(np.union1d([low, high], inner[(low < inner) & (inner < high)]))
-    scale = _Scale.of(fitted.score, members, excluded)
-    return replace(_calibrated("additive", scale, guess, tuning, members, excluded), facts=_facts(fitted))
+def _straight_head(scores: Floats, outcomes: Integers, categories: int, reach: float) -> Head:
+    """The linear head that fits these scores, from -reach to reach, with knots at which `calibrate` may bend it."""
+    model = Stereotype((scores - scores.mean())[:, None], outcomes, category_counts(outcomes, categories))
+    prior = Block(slice(1), [Component("slope", np.full((1, 1), 10.0), 1)])
+    (weight,), intercepts, slopes = model.split(model.fit([prior], np.ones(1, np.intp), ADDITIVE_SLOPE_SD).parameters)
+    inner = np.quantile(scores, HEAD_KNOTS).round(2)
+    knots = np.union1d([-reach, reach], inner[abs(inner) < reach])
+    return Head(knots, np.outer(max(weight, LEAST_SLOPE) * (knots - scores.mean()), slopes) + intercepts)
 
 
-def _blend(parts: list[Part], members: Members, excluded: ExcludedFolds) -> FittedModel | None:
-    """None if it gives nearly everyone the same severity, as a network or trees do where they find no signal."""
-    name = parts[0].member if len(parts) == 1 else "blend"
-    parts = with_blurred(parts, members, excluded)
-    severity = Sum(tuple(chain(members.stages(p.member, excluded)[p.stage], rescale(p.share)) for p in parts))
-    tuning, outcomes = severities(parts, members, excluded), members.tuning_outcomes(excluded)
-    # Trees fit their own patients too closely to show how new ones will be spread.
-    spread_like = tuning if any("trees" in p.member for p in parts) else members.seen(severity, excluded)
-    warp, guess = spread_out(spread_like, category_counts(outcomes, len(members.cohort.categories)))
-    scale = _Scale.of(chain(severity, warp), members, excluded)
-    if min(tuning.std(), spread_like.std()) < FLAT * truth_of(members, excluded).std() or scale.spread < FLAT:
-        return None
-    model = _calibrated(name, scale, guess, run(warp, tuning[:, None])[:, 0], members, excluded)
-    return replace(model, facts={"shares": {part.member: part.share for part in parts}})
-
-
-def _calibrated(
-    name: str, scale: "_Scale", guess: Head, tuning: Floats, members: Members, excluded: ExcludedFolds
-) -> FittedModel:
-    tuning, outcomes = (tuning - scale.mean) / scale.spread, members.tuning_outcomes(excluded)
-    head = calibrate(scale.head(guess), tuning, outcomes)
-    return FittedModel(name, scale.encoder, Calibration(head, scale.scores, scale.outcomes, tuning, outcomes))
-
-
-@dataclass(frozen=True)
-class _Scale:
-    """Gives a score mean 0 and standard deviation 1 over the training patients."""
-
-    encoder: Layer
-    scores: Floats
-    outcomes: Integers
-    mean: float
-    spread: float
-
-    @classmethod
-    def of(cls, score: Layer, members: Members, excluded: ExcludedFolds) -> "_Scale":
-        scores = members.seen(score, excluded)
-        mean, spread = scores.mean(), max(scores.std(), 1e-6)
-        encoder = chain(members.inputs(excluded), score, rescale(1 / spread, -mean / spread))
-        return cls(
-            encoder, (scores - mean) / spread, members.cohort.outcomes[members.training_rows(excluded)], mean, spread
-        )
-
-    def head(self, head: Head) -> Head:
-        return Head((head.knots - self.mean) / self.spread, head.log_odds)
-
-
-def _facts(fitted: Additive) -> dict[str, Any]:
+def _size_of(fitted: Additive) -> dict[str, Any]:
     return {"parameters": fitted.effective_parameters - len(fitted.intercepts), "rows_fitted": fitted.rows}
-
-
-def _in_words(model: FittedModel, asked: Encoder) -> str:
-    if asked not in ("auto", model.name):
-        return f"The {asked} encoder found no signal, so the {model.name} one stands in."
-    chosen = "Chosen by cross-validation." if asked == "auto" else "Chosen by the author."
-    shares = [f"{member} {share:.0%}" for member, share in model.facts.get("shares", {}).items()]
-    return f"{chosen} Shares: {', '.join(shares)}." if len(shares) > 1 else chosen

@@ -5,7 +5,6 @@ final model. So nested cross-validation on five folds takes at most 16 fits of a
 """
 
 import math
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -15,20 +14,17 @@ from sevscore_training.cohort import Cohort
 from sevscore_training.model.additive import Additive, fit_additive, fit_linear
 from sevscore_training.model.folds import ExcludedFolds, Folds
 from sevscore_training.model.inputs import Inputs, Sample
-from sevscore_training.model.layers import Layer, chain, run
-from sevscore_training.model.network import fit_blurred, fit_network
-from sevscore_training.model.trees import fit_deep_trees, fit_shallow_trees
+from sevscore_training.model.layers import Layer, chain, rescale, run
+from sevscore_training.model.network import fit_network
+from sevscore_training.model.ordinal import centre_of, weigh
+from sevscore_training.model.trees import Boosting
 
 ADDITIVE = {"linear": fit_linear, "additive": fit_additive}
-FLEXIBLE: dict[str, Callable[[Sample], list[Layer]]] = {
-    "network": lambda sample: [fit_network(sample)],
-    "shallow trees": fit_shallow_trees,
-    "deep trees": fit_deep_trees,
-    "blurred network": lambda sample: [fit_blurred(sample)],
-}
+# Each fold gives at most this many rows to weigh the members and to calibrate the head.
 MOST_TUNING_ROWS = 30_000
-"""From each fold."""
 MOST_SCALING_ROWS = 100_000
+# A score that says nothing keeps this slope, so that it still has an order.
+LEAST_SLOPE = 0.01
 
 
 class Members:
@@ -38,15 +34,15 @@ class Members:
         self._tuning = {fold: random.permutation(folds.inside(fold))[:MOST_TUNING_ROWS] for fold in folds.judged}
         self.inputs = cache(self._inputs)
         self.additive = cache(self._additive)
-        self.stages = cache(self._stages)
-        self.unseen_severities = cache(self._unseen_severities)
+        self.trees = cache(self._trees)
+        self.score = cache(self._score)
 
-    def unseen(self, fitted: Callable[[ExcludedFolds], Layer], excluded: ExcludedFolds) -> Floats:
-        """For each tuning row, what a layer gives when fitted without the row's fold, and without those named."""
-        parts = [
-            run(chain(self.inputs(excluded | {fold}), fitted(excluded | {fold})), self.cohort.values, rows)
-            for fold, rows in self._tuning_rows(excluded).items()
-        ]
+    def unseen(self, member: str, stage: int, excluded: ExcludedFolds) -> Floats:
+        """For each tuning row, a member's score when fitted without the row's fold, and without those named."""
+        parts = []
+        for fold, rows in self._tuning_rows(excluded).items():
+            both = excluded | {fold}
+            parts.append(run(chain(self.inputs(both), self.score(member, stage, both)), self.cohort.values, rows))
         return np.vstack(parts)[:, 0]
 
     def seen(self, layer: Layer, excluded: ExcludedFolds) -> Floats:
@@ -73,11 +69,16 @@ class Members:
     def _additive(self, member: str, excluded: ExcludedFolds) -> Additive:
         return ADDITIVE[member](self._sample(excluded))
 
-    def _stages(self, member: str, excluded: ExcludedFolds) -> list[Layer]:
-        """From the inputs to severity, at each stage of training that may be chosen."""
-        if member in ADDITIVE:
-            return [self.additive(member, excluded).severity]
-        return FLEXIBLE[member](self._sample(excluded))
+    def _trees(self, excluded: ExcludedFolds) -> Boosting:
+        return Boosting(self._sample(excluded), self.score("linear", 0, excluded))
 
-    def _unseen_severities(self, member: str, stage: int, excluded: ExcludedFolds) -> Floats:
-        return self.unseen(lambda left_out: self.stages(member, left_out)[stage], excluded)
+    def _score(self, member: str, stage: int, excluded: ExcludedFolds) -> Layer:
+        """From the inputs to a score on the cumulative logit's scale, with 0 at the centre of its cuts."""
+        if member == "trees":
+            return self.trees(excluded).weighted([0] * stage + [1])
+        sample = self._sample(excluded)
+        if member == "network":
+            return fit_network(sample)
+        score, sample = self.additive(member, excluded).score, sample.first(MOST_TUNING_ROWS)
+        (slope,), cuts = weigh(run(score, sample.x), sample.outcomes, sample.counts, np.ones(1))
+        return chain(score, rescale(max(slope, LEAST_SLOPE), -centre_of(cuts, sample.counts)))

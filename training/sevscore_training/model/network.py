@@ -1,4 +1,8 @@
-"""The network encoder: a few small ReLU networks, trained side by side and averaged."""
+"""The network encoder: a few small ReLU networks beside a linear path, trained side by side and averaged.
+
+Each gives an unbounded score s, and minimises the cross-entropy of every event "worse than category k" under the
+cumulative logit of `ordinal.py`, plus weight decay.
+"""
 
 import math
 from dataclasses import replace
@@ -6,142 +10,131 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from scipy.special import logit
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from sevscore.arrays import Floats, Integers
-from sevscore_training.model.head import running_sum
 from sevscore_training.model.inputs import Sample
-from sevscore_training.model.layers import Activation, Chain, Dense, Layer, Ramps, Sum, chain, run
+from sevscore_training.model.layers import Activation, Chain, Dense, Layer, Ramps, Sum, chain, rescale, run
+from sevscore_training.model.ordinal import centre_of, even_cuts
 
 HIDDEN = (32, 32)
+COPIES = 3
+# With this many rows, one network is as good as several.
+PLENTY = 40_000
 BATCH = 256
 EPOCHS = 20
-STEPS = (200, 6000)
+FEWEST_STEPS, MOST_STEPS = 200, 6000
 LEARNING_RATE = 0.02
-DECAY = 30.0
-"""The weights' penalty when nothing is explained. It falls with the error, so clean data get a freer network."""
-BLUR = 0.5
-"""The noise on each number, in standard deviations, under which the blurred network learns."""
+# This is the weights' penalty when nothing is explained. It falls with the error, so clean data get a freer network.
+DECAY = 60.0
+# The outcome is nearly certain when less than this share of its variance is left unexplained.
 NEARLY_CERTAIN = 0.1
-"""The share of the outcome's variance that is left unexplained."""
-PLENTY = 40_000
-"""With this many rows, one network is as good as several."""
+
+
+class Networks(nn.Module):
+    """Several networks of one shape. Each parameter has a first axis of copies, so that one step trains them all."""
+
+    def __init__(self, directions: Integers, cuts: Floats, copies: int, random: torch.Generator) -> None:
+        super().__init__()
+        units = _unit_directions(directions)
+        # The last matrix is the linear path, straight from the inputs to the score.
+        self._limits = [_weight_limits(*pair) for pair in [*pairwise(units), (units[0], units[-1])]]
+        self._is_constrained = directions.any()
+        self.weights = nn.ParameterList(
+            torch.randn(copies, *low.shape, generator=random) * 0.7 / math.sqrt(len(low)) for low, _ in self._limits
+        )
+        nn.init.zeros_(self.weights[-1])
+        self.biases = nn.ParameterList(torch.randn(copies, 1, width, generator=random) / 10 for width in HIDDEN)
+        self.cuts = nn.Parameter(torch.tensor(cuts, dtype=torch.float32).repeat(copies, 1, 1))
+        self.keep_monotone()
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From inputs (rows, columns) to the log odds (copies, rows, boundaries) of being worse than each category."""
+        *hidden, last, linear = self.weights
+        x = units = x.expand(len(linear), -1, -1)
+        for weight, bias in zip(hidden, self.biases, strict=True):
+            units = torch.baddbmm(bias, units, weight).relu()
+        return torch.baddbmm(x.bmm(linear), units, last) - self.cuts
+
+    def keep_monotone(self) -> None:
+        if self._is_constrained:
+            for weight, (low, high) in zip(self.weights, self._limits, strict=True):
+                weight.detach().clamp_(low, high)
+
+    def mean_score(self, standardise: Dense, counts: Floats) -> Layer:
+        *hidden, last, linear = (weight.detach().double().numpy() for weight in self.weights)
+        biases = [bias.detach().double().numpy() for bias in self.biases]
+        centre = centre_of(self.cuts.detach().double().numpy().mean(axis=(0, 1)), counts)
+        terms = [chain(standardise, Dense(linear.mean(axis=0), np.array([-centre])))]
+        for copy in range(len(last)):
+            layers: list[Layer] = [standardise]
+            for weight, bias in zip(hidden, biases, strict=True):
+                layers += [Dense(weight[copy], bias[copy, 0]), Activation("Relu")]
+            terms.append(chain(*layers, Dense(last[copy], np.zeros(1)), rescale(1 / len(last))))
+        return Sum(tuple(terms))
 
 
 def fit_network(sample: Sample) -> Layer:
-    """The expected category, from 0 to 1."""
-    return _Bag(sample, copies=3 if len(sample.x) < PLENTY else 1, blur=0).fit()
+    random = torch.Generator().manual_seed(sample.seed)
+    fence, standardise = _standardiser(sample)
+    x = torch.tensor(run(chain(fence, standardise), sample.x), dtype=torch.float32)
+    worse = torch.tensor(sample.outcomes[:, None] > np.arange(sample.boundaries), dtype=torch.float32)
+    networks = Networks(sample.directions, even_cuts(sample.counts), COPIES if len(x) < PLENTY else 1, random)
+    steps = int(np.clip(EPOCHS * len(x) // BATCH, FEWEST_STEPS, MOST_STEPS))
+    unexplained = _train(networks, x, worse, steps, 1.0, random)
+    if unexplained < NEARLY_CERTAIN:
+        # There is little noise to overfit, and sharp boundaries take long to learn.
+        _train(networks, x, worse, 3 * steps, unexplained, random)
+    return chain(fence, networks.mean_score(standardise, sample.counts))
 
 
-def fit_blurred(sample: Sample) -> Layer:
-    """The expected category of patients with similar numbers: it still orders those whose own outcome is certain."""
-    return _Bag(sample, copies=1, blur=BLUR).fit()
+def _train(
+    networks: Networks, x: Tensor, worse: Tensor, steps: int, unexplained: float, random: torch.Generator
+) -> float:
+    """Adam, at a rate that rises and then falls to 0. Gives the share of the outcome's variance left unexplained."""
+    rows, batch = len(x), min(BATCH, len(x))
+    groups = [{"params": [*networks.weights]}, {"params": [*networks.biases, networks.cuts]}]
+    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+    variance = float(worse.var(0).sum()) or 1
+    order = torch.cat([torch.randperm(rows, generator=random) for _ in range(steps * batch // rows + 1)])
+    for step, chosen in enumerate(torch.split(order, batch)[:steps], 1):
+        log_odds = networks(x[chosen])
+        events = worse[chosen].expand_as(log_odds)
+        loss = binary_cross_entropy_with_logits(log_odds, events, reduction="sum") / (batch * math.sqrt(worse.shape[1]))
+        error = float((log_odds.detach().sigmoid() - events).square().sum()) / (len(log_odds) * batch * variance)
+        unexplained += 0.05 * (error - unexplained)
+        optimiser.param_groups[0]["weight_decay"] = DECAY * unexplained / rows
+        for group in optimiser.param_groups:
+            group["lr"] = LEARNING_RATE * min(step / (0.1 * steps), (steps - step + 1) / (0.9 * steps))
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        optimiser.step()
+        networks.keep_monotone()
+    return unexplained
 
 
-class _Bag:
-    """All parameters lie in one vector, so that a step of Adam is a few operations whatever the networks' number."""
-
-    def __init__(self, sample: Sample, copies: int, blur: float) -> None:
-        self._random = torch.Generator().manual_seed(sample.seed)
-        self._prepare = _standardiser(sample)
-        self._x = torch.tensor(run(self._prepare, sample.x), dtype=torch.float32)
-        self._at_least = torch.tensor(running_sum(sample.boundaries).T[sample.outcomes], dtype=torch.float32)
-        self._noise = torch.tensor(blur * sample.numeric, dtype=torch.float32) if blur else None
-        shares = running_sum(sample.boundaries) @ sample.counts / sample.counts.sum()
-        self._variance = float(shares @ (1 - shares))
-        self._unexplained = torch.ones(copies)
-
-        limits = [_weight_limits(*pair) for pair in pairwise(_unit_directions(sample.directions))]
-        weights = [self._normal(copies, *low.shape) * 0.7 / math.sqrt(len(low)) for low, _ in limits]
-        biases = [self._normal(copies, 1, width) / 10 for width in HIDDEN]
-        biases.append(torch.tensor(logit(shares), dtype=torch.float32).expand(copies, 1, -1))
-        self._shapes = [part.shape for part in weights + biases]
-        self._parameters = torch.cat([part.flatten(1) for part in weights + biases], 1)
-        self._low, self._high = (
-            torch.tensor(np.concatenate([pair[side].ravel() for pair in limits]), dtype=torch.float32)
-            for side in (0, 1)
-        )
-        self._weights = self._parameters[:, : len(self._low)].clamp_(self._low, self._high)
-
-    def fit(self) -> Layer:
-        steps = int(np.clip(EPOCHS * len(self._x) // BATCH, *STEPS))
-        self._train(steps)
-        if self._unexplained.mean() < NEARLY_CERTAIN:
-            self._train(3 * steps)  # There is little noise to overfit, and sharp boundaries take long to learn.
-        weights, biases = ([part.double().numpy() for part in parts] for parts in self._unpack(self._parameters))
-        copies, boundaries = len(self._parameters), self._at_least.shape[1]
-        mean = Dense(np.full((boundaries, 1), 1 / (boundaries * copies)), np.zeros(1))
-        *fence, scale = self._prepare.layers
-        networks = []
-        for copy in range(copies):
-            layers = [scale]
-            for weight, bias in zip(weights[:-1], biases, strict=False):
-                layers += [Dense(weight[copy], bias[copy, 0]), Activation("Relu")]
-            last = Dense(weights[-1][copy].repeat(boundaries, axis=1), biases[-1][copy, 0])
-            networks.append(chain(*layers, last, Activation("Sigmoid"), mean))
-        return chain(*fence, Sum(tuple(networks)))
-
-    def _train(self, steps: int) -> None:
-        """Adam on the cross-entropy of each "k or worse", at a rate that rises and then falls to 0."""
-        rows, copies = len(self._x), len(self._parameters)
-        batch = min(BATCH, rows)
-        order = torch.cat([torch.randperm(rows, generator=self._random) for _ in range(steps * batch // rows + 1)])
-        mean, square = torch.zeros_like(self._parameters), torch.zeros_like(self._parameters)
-        for step, chosen in enumerate(torch.split(order, batch)[:steps], 1):
-            x, at_least = self._x[chosen].expand(copies, -1, -1), self._at_least[chosen].expand(copies, -1, -1)
-            if self._noise is not None:
-                x = x + self._noise * self._normal(*x.shape)
-            parameters = self._parameters.detach().requires_grad_()
-            logits = self._logits(parameters, x)
-            loss = binary_cross_entropy_with_logits(logits, at_least, reduction="sum")
-            gradient = torch.autograd.grad(loss, parameters)[0].div_(batch * math.sqrt(at_least.shape[2]))
-
-            error = (logits.detach().sigmoid() - at_least).square_().sum((1, 2))
-            self._unexplained.lerp_(error / (batch * self._variance), 0.05)
-            gradient[:, : len(self._low)].addcmul_(self._weights, self._unexplained[:, None], value=DECAY / rows)
-            mean.lerp_(gradient, 0.1)
-            square.lerp_(gradient.square_(), 0.01)
-            rate = LEARNING_RATE * min(step / (0.1 * steps), (steps - step + 1) / (0.9 * steps))
-            self._parameters.addcdiv_(mean, (square / (1 - 0.99**step)).sqrt_().add_(1e-8), value=-rate)
-            self._weights.clamp_(self._low, self._high)
-
-    def _logits(self, parameters: Tensor, x: Tensor) -> Tensor:
-        weights, biases = self._unpack(parameters)
-        for weight, bias in zip(weights[:-1], biases, strict=False):
-            x = torch.baddbmm(bias, x, weight).relu_()
-        return x.bmm(weights[-1]) + biases[-1]
-
-    def _unpack(self, parameters: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        sizes = [shape[1:].numel() for shape in self._shapes]
-        parts = [part.view(shape) for part, shape in zip(torch.split(parameters, sizes, 1), self._shapes, strict=True)]
-        return parts[: len(parts) // 2], parts[len(parts) // 2 :]
-
-    def _normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self._random)
-
-
-def _standardiser(sample: Sample) -> Chain:
-    """Fences in far outliers, which would squeeze everyone else together, then centres and scales."""
+def _standardiser(sample: Sample) -> tuple[Chain, Dense]:
+    """A fence for far outliers, which would squeeze everyone else together; and a layer that centres and scales."""
     low, high = np.quantile(sample.x[:PLENTY], [0.01, 0.99], axis=0)
     fenced, margin = sample.numeric & (high > low), (high - low) / 2
     low, high = np.where(fenced, (low - margin).clip(min=0), 0), np.where(fenced, (high + margin).clip(max=1), 1)
     fence = chain(Ramps(low, high)) if (high - low < 1).any() else chain()
     within = replace(sample.first(PLENTY), x=run(fence, sample.x[:PLENTY]))
-    return chain(fence, Dense(np.diag(1 / within.spreads), -within.x.mean(axis=0) / within.spreads))
+    return fence, Dense(np.diag(1 / within.spreads), -within.x.mean(axis=0) / within.spreads)
 
 
 def _unit_directions(directions: Integers) -> list[Integers]:
-    """For each layer's units: 1 or -1 if the unit only rises, or only falls, as a monotone feature gets worse.
+    """For each layer's units: 1 or -1 if the unit only rises, or only falls, as a monotone column gets worse.
 
-    A unit marked 0 does not depend on those features. Both signs are needed, or only convex curves could be learned.
+    A unit marked 0 does not depend on those columns. Both signs are needed, or only convex curves could be learned.
     """
     pattern = [0] if not directions.any() else [1, -1] if directions.all() else [1, -1, 0]
     return [directions, *(np.resize(pattern, width) for width in HIDDEN), np.array([1])]
 
 
-def _weight_limits(sources: Integers, targets: Integers) -> tuple[Floats, Floats]:
+def _weight_limits(sources: Integers, targets: Integers) -> tuple[Tensor, Tensor]:
     """The lowest and highest weights under which each target keeps its direction."""
     free, sign = (sources == 0)[:, None], np.outer(sources, targets)
-    return np.where(free | (sign < 0), -np.inf, 0), np.where(free | (sign > 0), np.inf, 0)
+    low, high = np.where(free | (sign < 0), -np.inf, 0), np.where(free | (sign > 0), np.inf, 0)
+    return torch.tensor(low, dtype=torch.float32), torch.tensor(high, dtype=torch.float32)

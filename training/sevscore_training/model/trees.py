@@ -1,7 +1,11 @@
-"""Boosted trees, which `auto` blends in where the truth has steps."""
+"""Boosted trees, which add steps and interactions to the linear score.
 
+Each tree takes a Newton step on the cumulative logit likelihood of `ordinal.py`. Trees are flat wherever the category
+is certain, so starting from the linear score keeps an order there.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import lightgbm
@@ -10,16 +14,20 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor
 
+from sevscore.arrays import Floats
 from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.inputs import Sample
-from sevscore_training.model.layers import Activation, Layer, chain
+from sevscore_training.model.layers import Layer, Sum, chain, rescale, run
+from sevscore_training.model.ordinal import NARROWEST_CATEGORY, centre_of, likelihood, weigh
 
-STAGES = (15, 25, 40, 65, 100, 160, 260, 420)
-"""The numbers of trees that cross-validation chooses among."""
+# The blend weighs the scores after these numbers of trees.
+STAGES = (0, 80, 160, 420)
+# The first stage suits noisy outcomes, where bold trees would change with every patient. Later ones find sharp rules.
+CAUTIOUS = {"num_leaves": 15, "learning_rate": 0.05, "lambda_l2": 10}
+BOLD = {"num_leaves": 31, "learning_rate": 0.1, "lambda_l2": 1}
 SETTINGS = {
-    "objective": "cross_entropy",
-    "learning_rate": 0.1,
-    "lambda_l2": 1,
+    "objective": "none",
+    "min_data_in_leaf": 10,
     "feature_fraction_bynode": 0.5,
     "feature_pre_filter": False,
     "num_threads": 1,
@@ -27,71 +35,90 @@ SETTINGS = {
     "deterministic": True,
     "verbose": -1,
 }
+# These three bound the time that a tree takes on a long or a wide table.
 MOST_ROWS = 300_000
 CELLS_A_TREE = 4_000_000
 BINS_IN_ALL = 10_000
-"""These three bound the time that a tree takes on a long or a wide table."""
+# After each tree, the cuts take half a Newton step, and none longer than this.
+LONGEST_CUT_STEP = 0.1
 BRANCH_LEQ = 0
 
 
-def fit_shallow_trees(sample: Sample) -> list[Layer]:
-    """Small trees with random cuts, which add up to smooth effects."""
-    return _fit(sample, {"num_leaves": 8, "min_data_in_leaf": 5, "extra_trees": True})
+class Boosting:
+    """Trees that are grown as far as they are asked for."""
 
+    def __init__(self, sample: Sample, linear: Layer) -> None:
+        sample = sample.first(MOST_ROWS)
+        self._linear, self._outcomes, self._counts = linear, sample.outcomes, sample.counts
+        self._start = run(linear, sample.x)[:, 0]
+        self._cuts = weigh(self._start[:, None], sample.outcomes, sample.counts, np.ones(1)).cuts
+        self._centres = [0.0]
+        settings = SETTINGS | BOLD | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
+        settings |= {"bagging_fraction": min(1, CELLS_A_TREE / sample.x.size), "bagging_freq": 1}
+        settings |= {"max_bin": int(np.clip(BINS_IN_ALL // sample.x.shape[1], 31, 255))}
+        self._booster = lightgbm.Booster(settings, lightgbm.Dataset(sample.x, sample.outcomes, params=settings))
 
-def fit_deep_trees(sample: Sample) -> list[Layer]:
-    """Larger trees with the best cuts, which find sharp rules."""
-    return _fit(sample, {"num_leaves": 31, "min_data_in_leaf": 10})
+    def weighted(self, shares: Sequence[float]) -> Layer:
+        """The sum of the first stages' scores, each times its share. It costs no more than the last of them alone."""
+        last = int(np.flatnonzero(shares)[-1])
+        self._grow(last)
+        centre = float(np.dot(shares[: last + 1], self._centres[: last + 1]))
+        linear = chain(self._linear, rescale(sum(shares), -centre))
+        # A tree counts in its own stage and in every later one.
+        weights = [sum(shares[stage:]) for stage in range(1, last + 1)]
+        return Sum((linear, Forest(self._booster, weights))) if weights and self._booster.num_trees() else linear
 
+    def _grow(self, stage: int) -> None:
+        for reached in range(len(self._centres), stage + 1):
+            self._booster.reset_parameter(CAUTIOUS if reached == 1 else BOLD)
+            for _ in range(STAGES[reached] - STAGES[reached - 1]):
+                self._booster.update(fobj=self._derivatives)
+            self._centres.append(centre_of(self._cuts, self._counts))
 
-def _fit(sample: Sample, shape: dict[str, Any]) -> list[Layer]:
-    """The expected category, from 0 to 1, at each stage."""
-    sample = sample.first(MOST_ROWS)
-    settings = SETTINGS | shape | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
-    settings |= {"bagging_fraction": min(1, CELLS_A_TREE / sample.x.size), "bagging_freq": 1}
-    settings |= {"max_bin": int(np.clip(BINS_IN_ALL // sample.x.shape[1], 31, 255))}
-    booster = lightgbm.Booster(
-        settings, lightgbm.Dataset(sample.x, sample.outcomes / sample.boundaries, params=settings)
-    )
-    return [chain(Forest(booster, trees), Activation("Sigmoid")) for trees in STAGES]
+    def _derivatives(self, sums: Floats, _: object) -> tuple[Floats, Floats]:
+        """LightGBM calls this before each tree. The cuts must part as the scores do, so it also moves those."""
+        terms = likelihood(self._start + sums, self._cuts, self._outcomes)
+        step = np.clip(terms.by_cut / (2 * terms.cut_curvature + 2), -LONGEST_CUT_STEP, LONGEST_CUT_STEP)
+        gaps = NARROWEST_CATEGORY * np.arange(len(step))
+        self._cuts = np.maximum.accumulate(self._cuts - step - gaps) + gaps
+        return terms.by_score, terms.curvature + 1e-6
 
 
 @dataclass(frozen=True)
 class Forest:
-    """The sum of a booster's first trees, which are grown when they are first needed."""
+    """A weighted sum of a booster's trees."""
 
     booster: lightgbm.Booster
-    trees: int
-
-    @cached_property
-    def _grown(self) -> lightgbm.Booster:
-        for _ in range(self.booster.current_iteration(), self.trees):
-            self.booster.update()
-        return self.booster
+    weights: list[float]
+    """One for the trees that each stage adds."""
 
     def __call__(self, x: Tensor) -> Tensor:
-        sums = self._grown.predict(x.numpy(), num_iteration=self.trees, raw_score=True, num_threads=1)
+        sums = np.zeros(len(x))
+        for weight, start, end in zip(self.weights, STAGES, STAGES[1:], strict=False):
+            if start < self.booster.num_trees():
+                sums += weight * np.asarray(self.booster.predict(x.numpy(), start, end - start, True, num_threads=1))
         return torch.tensor(sums)[:, None]
 
     def write(self, graph: GraphBuilder, x: str) -> str:
         branches: list[tuple[int, float, int, int, int, int]] = []
         leaves: list[float] = []
 
-        def place(node: dict[str, Any]) -> tuple[int, int]:
+        def place(node: dict[str, Any], weight: float) -> tuple[int, int]:
             """Store a node after its children; gives its index, and whether it is a leaf."""
             if "leaf_value" in node:
-                leaves.append(node["leaf_value"])
+                leaves.append(weight * node["leaf_value"])
                 return len(leaves) - 1, 1
-            children = *place(node["left_child"]), *place(node["right_child"])
+            children = *place(node["left_child"], weight), *place(node["right_child"], weight)
             branches.append((node["split_feature"], node["threshold"], *children))
             return len(branches) - 1, 0
 
         roots = []
-        for tree in self._grown.dump_model(self.trees)["tree_info"]:
+        weights = np.repeat(self.weights, np.diff(STAGES)[: len(self.weights)])
+        for tree, weight in zip(self.booster.dump_model(len(weights))["tree_info"], weights, strict=False):
             root = tree["tree_structure"]
             if "leaf_value" in root:  # A root must be a branch.
                 root = {"split_feature": 0, "threshold": 0.0, "left_child": root, "right_child": root}
-            roots.append(place(root)[0])
+            roots.append(place(root, weight)[0])
         columns, cuts, left, left_is_leaf, right, right_is_leaf = zip(*branches, strict=True)
         return graph.add(
             "TreeEnsemble",

@@ -32,6 +32,7 @@ def draw(evidence: Data, sidecar: Sidecar) -> dict[str, Any]:
             "probabilities": probabilities(evidence["scores"], sidecar),
             "calibration": [(name, found, calibration(observed, found["curve"])) for name, found in risks],
             "decisions": [decision_curve(benefit, entry["net_benefit"]) for entry in evidence["boundaries"]],
+            "stability": instability(evidence["stability"], sidecar) if evidence.get("stability") else [],
             "effects": {e["feature"]: effect_curve(change, e, features[e["feature"]], _span(curves)) for e in curves},
         }
 
@@ -82,6 +83,19 @@ def decision_curve(panels: Panels, benefit: Data) -> Markup:
     top = max(model.max(), everyone.max(), 1)
     last_useful = risk[model > 0.01 * top].max(initial=10)
     return panels.take((0, min(1.3 * last_useful, 100)), (-0.15 * top, 1.08 * top))
+
+
+def instability(stability: Data, sidecar: Sidecar) -> list[Markup]:
+    scores = stability["scores"]
+    ends = min(scores + sidecar.thresholds) - 0.2, max(scores + sidecar.thresholds) + 0.2
+    curves = {"90% interval, ±": stability["margins"], "Another category (%)": 100 * np.array(stability["changes"])}
+    pictures = []
+    for label, heights in curves.items():
+        panels, top = Panels("Severity score", label), 1.15 * max(heights, default=0) + 0.01
+        panels.axes.vlines(sidecar.thresholds, 0, top, color=GREY, lw=1, ls="--")
+        panels.axes.plot(scores, heights, "o-", color=BLUE, lw=1, ms=2.5)
+        pictures.append(panels.take(ends, (0, top)))
+    return pictures
 
 
 def effect_curve(panels: Panels, effect: Data, feature: Feature, span: tuple[float, float]) -> Markup:

@@ -37,12 +37,23 @@ def score_card(model: Model, extraction: Extraction, answer: Explanation) -> dic
         f"**{as_text(headline(model, answer))}.**",
         f"The score, {answer['score']:.2f}, is {closeness}, and above that of"
         f" {answer['percentile_in_category']:g}% of this band's training patients. {sidecar.threshold_meaning}",
+        *_uncertainty(answer),
         f"Chance of each outcome{horizon(model)}: {chances}.",
         *_listed("Main reasons, against a typical training patient", _reasons(model, extraction, answer)),
         *map(as_text, taken_as_no(model, extraction)),
         *_listed("Warnings", _lines(warnings)),
     ]
     return _card(model, summary, paragraphs, calm=band == 0 and not warnings and not model.notices)
+
+
+def _uncertainty(answer: Explanation) -> list[str]:
+    certainty = answer["category_certainty"]
+    if certainty is None:
+        return []
+    return [
+        f"Its 90% interval is {answer['score_low']:.2f} to {answer['score_high']:.2f}. The chance that a model trained"
+        f" on other such patients would give the same band is {percent(certainty)}."
+    ]
 
 
 def refusal_card(model: Model, errors: list[Finding]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from sevscore.clinical.fhir.extraction import Extraction
 from sevscore.clinical.fhir.outcome import CANONICAL, concept
 from sevscore.clinical.fhir.resources import Entry
 from sevscore.clinical.fhir.wording import as_text, headline, model_notices, patient_warnings, taken_as_no, title
-from sevscore.scoring.assessment import Answer
+from sevscore.scoring.assessment import SCALARS, Answer
 from sevscore.scoring.model import Model
 
 LONGEST_HORIZON_DAYS = 200 * 365
@@ -54,15 +54,13 @@ def _results(answer: Answer) -> list[dict[str, Any]]:
         {"url": "neighbour", "valueString": nearest["neighbour"]},
         {"url": "direction", "valueCode": nearest["direction"]},
     ]
-    to_worse = answer["distance_to_worse"]
-    return [
-        _extension("score", valueDecimal=answer["score"]),
-        _extension("category", valueString=answer["category"]),
-        _extension("distance-to-threshold", valueDecimal=answer["distance_to_threshold"]),
-        _extension("nearest-threshold", extension=parts),
-        *([] if to_worse is None else [_extension("distance-to-worse", valueDecimal=to_worse)]),
-        _extension("percentile-in-category", valueDecimal=answer["percentile_in_category"]),
+    values: dict[str, Any] = dict(answer)
+    scalars = [
+        _extension(name.replace("_", "-"), **{"valueString" if kind is str else "valueDecimal": values[name]})
+        for name, kind in SCALARS.items()
+        if values[name] is not None
     ]
+    return [*scalars, _extension("nearest-threshold", extension=parts)]
 
 
 def _extension(name: str, **value: Any) -> dict[str, Any]:

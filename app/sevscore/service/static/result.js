@@ -11,9 +11,16 @@ export function verdict(model, answer) {
     element("p", { class: "category" }, capitalised(bandOf(model, answer.category))),
     element("p", { class: "chance" }, `${percent(answer.probabilities[worst])} chance of “${worst}”${horizon(model)}`),
     element("p", {}, `The score, ${fixed(answer.score)}, is ${place}. It is higher than that of ${Math.floor(answer.percentile_in_category)}% of the training patients in this band.`),
+    ...uncertainty(answer),
     element("p", { class: "hint" }, model.threshold_meaning),
     ...answer.warnings.map(({ message }) => element("p", { class: "notice" }, message)),
   ];
+}
+
+function uncertainty({ score_low: low, score_high: high, category_certainty: certainty }) {
+  if (certainty === null) return [];
+  const same = `The chance that a model trained on other such patients would give the same band is ${percent(certainty)}.`;
+  return [element("p", {}, `Its 90% interval is ${fixed(low)} to ${fixed(high)}. ${same}`)];
 }
 
 export function details(model, features, answer) {

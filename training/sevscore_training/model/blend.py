@@ -1,0 +1,59 @@
+"""The default encoder: a weighted sum of the members' scores, weighed on patients whom they never saw.
+
+Nothing is chosen outright. The shares start from usual ones and move only as far as the evidence carries them, so
+that another seed, or a few patients more or fewer, gives nearly the same model.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sevscore.arrays import Floats
+from sevscore_training.model.folds import ExcludedFolds
+from sevscore_training.model.inputs import category_counts
+from sevscore_training.model.layers import Layer, Sum, chain, rescale
+from sevscore_training.model.members import Members
+from sevscore_training.model.ordinal import weigh
+from sevscore_training.model.trees import STAGES
+
+# The trees start from the linear score, which is therefore their stage with no tree.
+USUAL_SHARES = {("additive", 0): 0.35, ("network", 0): 0.35, ("trees", 0): 0.0, ("trees", 1): 0.3}
+# A share moves by a tenth from its usual one if that gains a two-hundredth of this in log likelihood.
+FIRMNESS = 60.0
+# A smaller share would not repay the time that it adds to scoring.
+LEAST_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Blend:
+    score: Layer
+    """From the inputs to a column of scores."""
+    unseen: Floats
+    """Each tuning row's score from members that were fitted without it."""
+    shares: dict[str, float]
+
+
+def blend(members: Members, excluded: ExcludedFolds) -> Blend:
+    outcomes = members.tuning_outcomes(excluded)
+    counts = category_counts(outcomes, len(members.cohort.categories))
+    usual = dict(USUAL_SHARES)
+    while True:
+        unseen = np.column_stack([members.unseen(member, stage, excluded) for member, stage in usual])
+        start = np.array([*usual.values()])
+        weights = weigh(unseen, outcomes, counts, start, FIRMNESS).weights
+        shares = weights / weights.sum() if weights.any() else start
+        # More trees are grown for as long as the last stage earns a share.
+        _, last = [*usual][-1]
+        if last + 1 == len(STAGES) or shares[-1] <= max(start[-1] / 2, LEAST_SHARE):
+            break
+        usual["trees", last + 1] = 0
+    shares = np.where(shares < LEAST_SHARE, 0, shares)
+    shares /= shares.sum()
+    share_of = dict(zip(usual, shares.tolist(), strict=True))
+    by_stage = [share for (member, _), share in share_of.items() if member == "trees"]
+    parts = {member: share_of[member, 0] for member in ("additive", "network")}
+    terms: list[Layer] = [chain(members.score(m, 0, excluded), rescale(share)) for m, share in parts.items() if share]
+    if any(by_stage):
+        terms.append(members.trees(excluded).weighted(by_stage))
+    parts |= {"linear": by_stage[0], "trees": sum(by_stage[1:])}
+    return Blend(Sum(tuple(terms)), unseen @ shares, {member: share for member, share in parts.items() if share})
