@@ -64,6 +64,6 @@ def test_abandoned_jobs_stop_and_a_short_list_does_not_wait(scorer, shutdown):
 
 
 def test_the_command_refuses_a_packed_file_of_empty_cells(score):
-    status, _, message = score(gzip.compress(WIDE["named"].encode()) * 70)
+    status, _, message = score(gzip.compress(WIDE["unnamed"].encode()) * 70)
     assert status == 2
     assert "more than 32,000,000 cells" in message

@@ -40,7 +40,7 @@ def score(
     model
         A model folder.
     file
-        CSV, TSV, xlsx, Parquet or JSON Lines, packed with gzip or not; - is standard input.
+        CSV, Excel, Parquet, JSON, SPSS, Stata or SAS, packed or not; - is standard input.
     out
         A .csv, .tsv, .csv.gz, .xlsx or .parquet file. Without it, CSV goes to standard output.
     sort

@@ -40,7 +40,7 @@ def train(
     Parameters
     ----------
     file
-        CSV, TSV, xlsx, Parquet or JSON Lines, packed with gzip or not; - is standard input.
+        CSV, Excel, Parquet, JSON, SPSS, Stata or SAS, packed or not; - is standard input.
     outcome
         The column that holds the outcome.
     order

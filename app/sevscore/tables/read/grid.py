@@ -11,6 +11,7 @@ import polars as pl
 
 from sevscore.arrays import Integers
 from sevscore.errors import InputError
+from sevscore.names import name_key
 from sevscore.tables.options import split_names
 from sevscore.tables.read.labels import key
 from sevscore.tables.read.numbers import read_numbers
@@ -77,11 +78,11 @@ def filled(row: Row) -> int:
 
 def find_header(rows: Sequence[Row], expected: Iterable[str]) -> tuple[int, int]:
     """The header's index, and how many expected names it holds. Titles above it have fewer of them, or few cells."""
-    rows, wanted = rows[:HEADER_WITHIN], set(map(key, expected))
+    rows, wanted = rows[:HEADER_WITHIN], set(map(name_key, expected))
     counts = [filled(row) for row in rows]
     usual = median([count for count in counts if count > 1] or [1])
     found = [
-        len(wanted.intersection(map(key, row))) if count > usual / 2 else -1
+        len(wanted.intersection(map(name_key, row))) if count > usual / 2 else -1
         for row, count in zip(rows, counts, strict=True)
     ]
     best = max(found, default=-1)
