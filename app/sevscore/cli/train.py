@@ -28,6 +28,7 @@ def train(
     encoder: Literal["auto", "linear", "additive", "network"] | None = None,
     thresholds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: int | None = None,
+    predictions: Path | None = None,
     config: Path | None = None,
     write_config: Path | None = None,
     replace: bool = False,
@@ -65,20 +66,24 @@ def train(
         auto (the default), most-likely, prevalence, sensitivity:0.9, or your own cut-offs.
     seed
         The same seed and table give the same model. The default is 0.
+    predictions
+        A private file, outside the model folder, for each row's out-of-fold prediction.
     config
         A TOML file with these settings, each feature's details and the model card. Options override it.
     write_config
         Write what was understood of the table as a config to edit. Without --out, stop there.
     replace
-        Replace an existing model folder or written config.
+        Replace an existing model folder, file of predictions or written config.
     """
     need_training_extra()
     from sevscore.tables.write.files import whole_file
+    from sevscore.tables.write.formats import write_table
     from sevscore_training.calibration.thresholds import parse_rule
     from sevscore_training.config import Config
     from sevscore_training.export.publish import check_destination
     from sevscore_training.intake import summary, survey
     from sevscore_training.intake.draft import draft_config
+    from sevscore_training.predictions import predictions_table, row_keys
 
     lists = {"order": order, "ignore": ignore, "only": features, "exclude": exclude, "missing": missing}
     settings = Config.load(
@@ -91,6 +96,8 @@ def train(
         seed=seed,
     )
     _check_outputs(file, out, write_config, replace)
+    if predictions:
+        _check_predictions(predictions, file, out, replace)
     if out:
         check_destination(out, replace)
     if len(settings.order) > 1:
@@ -104,20 +111,35 @@ def train(
         summary.show(found, cohort)
     draft = draft_config(found, cohort.leaking if cohort else []) if write_config else ""
     problems = found.problems
+    keys = row_keys(found)
     del found  # This frees the table's cells, whose memory the fit may need.
     if cohort and out:
-        from sevscore_training import pipeline
+        from sevscore_training import pipeline, release
 
         with progress("Training") as advance:
             options = {name: getattr(settings, name) for name in ("encoder", "thresholds", "seed", "card")}
-            pipeline.train(cohort, out, **options, replace=replace, progress=advance)
+            model = pipeline.fit_model(cohort, **options, progress=advance)
+            release.save(model, out, replace=replace)
         show_written(out)
+        if predictions and model.held_out:
+            write_table([predictions_table(keys, cohort, model.held_out)], predictions, private=True)
+            notify(f"Wrote {predictions}, with the {len(model.held_out.rows):,} rows that validation held out.")
     if write_config:
         with whole_file(write_config) as target:
             target.write(draft.encode())
         for problem in problems:
             notify(f"To settle: {problem}")
         notify(f"Wrote {write_config}. Edit it, then train with --config {write_config}.")
+
+
+def _check_predictions(predictions: Path, file: Path, out: Path | None, replace: bool) -> None:
+    from sevscore_training.predictions import check_file
+
+    if not out:
+        raise InputError("--predictions come from training a model. Name its folder with --out.")
+    if predictions.exists() and file.exists() and predictions.samefile(file):
+        raise InputError(f"--predictions would replace the table {file}. Name another file.")
+    check_file(predictions, replace, out)
 
 
 def _check_outputs(file: Path, out: Path | None, write_config: Path | None, replace: bool) -> None:

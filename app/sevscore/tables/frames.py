@@ -24,13 +24,18 @@ def score_frame(model: Model, frame: Frame, absent: Sequence[str] = ()) -> Frame
     if isinstance(frame, pl.DataFrame):
         results, passed = _score(model, frame, absent)
         return cast(Frame, pl.DataFrame([*(frame[name].alias(new) for name, new in passed.items()), *results]))
-    if any(kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame" for kind in type(frame).__mro__):
+    if is_pandas(frame):
         return cast(Frame, _score_pandas(model, frame, absent))
     raise TypeError(f"score_table takes a polars or pandas DataFrame, not {type(frame).__name__}")
 
 
-def _score(model: Model, frame: pl.DataFrame, absent: Sequence[str]) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The result columns, and each other column's name in the scored table."""
+def is_pandas(value: object, class_name: str = "DataFrame") -> bool:
+    """Whether the value is of this pandas class. Pandas is not imported, since it need not be installed."""
+    return any(kind.__module__.startswith("pandas") and kind.__name__ == class_name for kind in type(value).__mro__)
+
+
+def frame_table(frame: pl.DataFrame, absent: Sequence[str] = ()) -> Table:
+    """The frame as a table, whose first patient is row 1."""
 
     def chunks() -> Iterator[Chunk]:
         step = rows_per_chunk(frame.width)
@@ -38,11 +43,17 @@ def _score(model: Model, frame: pl.DataFrame, absent: Sequence[str]) -> tuple[pl
             part = frame.slice(start, step)
             yield Chunk(part, np.arange(len(part)) + start + 1, 1)
 
+    return Table(NAME, frame.columns, chunks, absent=absent)
+
+
+def _score(model: Model, frame: pl.DataFrame, absent: Sequence[str]) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The result columns, and each other column's name in the scored table."""
+    table = frame_table(frame, absent)
     try:
-        scoring = TableScorer(model, Table(NAME, frame.columns, chunks, absent=absent))
+        scoring = TableScorer(model, table)
     except NoColumn as error:
         raise NoColumn(re.sub(r"--absent (.*)", _as_argument, str(error)), error.errors) from None
-    parts = [scoring.score(chunk).frame for chunk in chunks()]
+    parts = [scoring.score(chunk).frame for chunk in table.chunks()]
     results = pl.concat(part[:, -len(scoring.results) :] for part in parts)
     return results, {name: scoring.renamed.get(name, name) for name in scoring.binding.others}
 
@@ -60,7 +71,7 @@ def _score_pandas(model: Model, frame: Any, absent: Sequence[str]) -> Any:
     used = {column for match in Headers(header, model.sidecar.features).matches if match for column in match.columns}
     # Only the features are converted, and by hand: polars would need pyarrow, and refuse a column of mixed types.
     cells = pl.DataFrame(
-        _from_pandas(frame.iloc[:, position]).alias(name)
+        from_pandas(frame.iloc[:, position]).alias(name)
         if name in used
         else pl.Series(name, dtype=pl.Null).extend_constant(None, len(frame))
         for position, name in enumerate(names)
@@ -72,7 +83,7 @@ def _score_pandas(model: Model, frame: Any, absent: Sequence[str]) -> Any:
     return pd.concat([kept.reset_index(drop=True), pd.DataFrame(columns)], axis=1).set_axis(frame.index)
 
 
-def _from_pandas(column: Any) -> pl.Series:
+def from_pandas(column: Any) -> pl.Series:
     """In pandas, NaN is how a value is missing."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)

@@ -54,11 +54,15 @@ class Sheet:
 
     @classmethod
     def load(cls, path: Path, reading: Reading, expected: Sequence[str]) -> Self:
-        parts, numbers = [], []
         with open_table(path, reading, expected) as table:
-            for run in _runs(table):
-                parts.append({column.name: pack(column) for column in pl.concat(chunk.cells for chunk in run)})
-                numbers.append(np.concatenate([chunk.rows for chunk in run]))
+            return cls.of(table)
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        parts, numbers = [], []
+        for run in _runs(table):
+            parts.append({column.name: pack(column) for column in pl.concat(chunk.cells for chunk in run)})
+            numbers.append(np.concatenate([chunk.rows for chunk in run]))
         count = sum(map(len, numbers))
         if not count:
             raise InputError(f"{table.name} has a header but no patients. Add a row for each.")

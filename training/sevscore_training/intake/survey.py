@@ -119,7 +119,12 @@ class Survey:
 
 def survey(path: Path, config: Config, reading: Reading) -> Survey:
     expected = [name for name in (config.outcome, config.id, *config.only, *config.features) if name]
-    sheet, derived = sources.with_derived(Sheet.load(path, reading, expected), config)
+    return survey_sheet(Sheet.load(path, reading, expected), config, reading)
+
+
+def survey_sheet(sheet: Sheet, config: Config, reading: Reading) -> Survey:
+    """Survey a table that is already in memory, whether it came from a file or from a frame."""
+    sheet, derived = sources.with_derived(sheet, config)
     table = sheet.table
     if config.outcome is None:
         raise InputError(f"--outcome must name the column that holds the outcome: one of {listing(table.columns)}.")
