@@ -13,7 +13,7 @@ from sevscore.errors import InputError
 from sevscore.names import fold, near_miss
 from sevscore.tables.read.labels import key
 
-Encoder = Literal["auto", "linear", "additive", "network"]
+Encoder = Literal["auto", "linear", "additive", "network", "points"]
 NO_MEASURE = "none"
 
 
@@ -82,6 +82,14 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     only: list[str] = []
     """The option `--features`: these columns are the features, and no others."""
     subgroups: list[str] = []
+    compare: list[str] = []
+    """The columns of existing scores. One on which a lower value is worse has ":lower" after its name."""
+    hold_out_latest: str | None = None
+    """A column of dates, by which the latest patients are held out."""
+    dates: Literal["day-first", "month-first"] | None = None
+    """The order of those dates, if they end in their year."""
+    hold_out_sites: str | None = None
+    """A column of sites, each of which is held out in turn."""
     missing: list[Label] = []
     """What else stands for a missing value, in every column."""
     encoder: Encoder = "auto"

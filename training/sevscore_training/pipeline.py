@@ -9,20 +9,20 @@ from threadpoolctl import threadpool_limits
 from sevscore.artifact.folder import DEMO_NOTICE
 from sevscore.artifact.sidecar import Card, Sidecar
 from sevscore.errors import InputError
-from sevscore_training.calibration.thresholds import parse_rule, settle
-from sevscore_training.calibration.validation import held_out, threshold_sd
-from sevscore_training.cohort import Cohort
+from sevscore_training.calibration.thresholds import Rule, parse_rule, settle
+from sevscore_training.calibration.validation import held_out, predict, threshold_sd
+from sevscore_training.cohort import Cohort, HeldOut, Split
 from sevscore_training.config import Encoder
 from sevscore_training.evidence import overlap
 from sevscore_training.export.onnx_file import export, verify
 from sevscore_training.export.publish import check_destination
-from sevscore_training.model.fitting import fit
+from sevscore_training.model.fitting import fit, without_unused_features
 from sevscore_training.model.folds import Folds
 from sevscore_training.model.members import Members
 from sevscore_training.model.uncertainty import fit_spread
 from sevscore_training.release import TrainedModel, complete, describe, save, validate
 
-ENOUGH_HELD_OUT = {"linear": 100_000, "additive": 50_000, "network": 9000, "auto": 9000}
+ENOUGH_HELD_OUT = {"linear": 100_000, "additive": 50_000, "points": 20_000, "network": 9000, "auto": 9000}
 """Validation stops adding folds once they hold this many rows. A slower encoder stops sooner."""
 
 
@@ -78,8 +78,13 @@ def fit_model(
         heads = [refit.calibration for refit in refits]
         unseen = [refit.scores(cohort.values, folds.inside(fold)) for fold, refit in enumerate(refits)]
         judged = held_out(folds, heads, unseen, rule)
+        by_split = []
+        for number, split in enumerate(cohort.splits, 1):
+            progress(f"Validating across time and sites, {number} of {len(cohort.splits)}")
+            by_split.append(_hold_out(cohort, split, encoder, rule, seed))
 
         spread = fit_spread(model, refits, cohort.values, seed)
+        model, cohort = without_unused_features(model, cohort)
         onnx = export(model, spread, len(cohort.features), DEMO_NOTICE if card.demo else "")
         verify(onnx, model, spread, cuts, cohort.features, cohort.values)
 
@@ -93,6 +98,16 @@ def fit_model(
             most_missing=int(np.isnan(cohort.values).sum(axis=1).max()),
             encoder=model.name,
             formula=model.formula,
+            points=model.points,
             card=card,
         )
-        return complete(draft, onnx, validate(draft, onnx, cohort, judged), judged)
+        return complete(draft, onnx, validate(draft, onnx, cohort, judged, by_split), judged)
+
+
+def _hold_out(cohort: Cohort, split: Split, encoder: Encoder, rule: Rule, seed: int) -> HeldOut:
+    """Repeat all of training on one side of a split, and predict the other side."""
+    training = cohort.part(split.training)
+    folds = Folds.of(training, seed, ENOUGH_HELD_OUT[encoder])
+    model = fit(Members(training, folds, seed), encoder)
+    predictions = predict(model.calibration, model.scores(cohort.values, split.judged), rule)
+    return HeldOut(split.judged, *predictions, np.zeros_like(split.judged), f"held out by {split.column}")

@@ -4,6 +4,7 @@ Training, recalibrating and moving thresholds each end in `complete`, which touc
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -14,7 +15,7 @@ import numpy as np
 
 from sevscore.arrays import Floats, Integers
 from sevscore.artifact.approval import how_to_approve, stops_of
-from sevscore.artifact.folder import ONNX, REPORT, SIDECAR, read_folder
+from sevscore.artifact.folder import ONNX, POINTS_CARD, REPORT, SIDECAR, read_folder
 from sevscore.artifact.sidecar import FORMAT_VERSION, Check, Provenance, Sidecar
 from sevscore.errors import InputError, ModelError
 from sevscore.scorer import Scorer
@@ -24,6 +25,7 @@ from sevscore_training.calibration.thresholds import Rule
 from sevscore_training.cohort import Cohort, HeldOut
 from sevscore_training.export.publish import publish
 from sevscore_training.model.head import Calibration, Head
+from sevscore_training.report import points_card
 
 SOFTWARE = ("sevscore", "numpy", "scipy", "torch", "lightgbm", "onnx", "onnxruntime")
 CANDIDATE_CHECKS = 200
@@ -96,9 +98,9 @@ def stored_head(scorer: Scorer) -> Head:
     return Head(np.array(head["knots"]), np.array(head["log_odds"]))
 
 
-def validate(draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut) -> dict[str, Any]:
+def validate(draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut, by_split: Sequence[HeldOut] = ()) -> dict[str, Any]:
     """Measure the held-out predictions and the model's behaviour, for the sidecar's `metrics`."""
-    return evidence.gather(cohort, judged, Scorer("draft", draft, onnx), draft.provenance.seed)
+    return evidence.gather(cohort, judged, Scorer("draft", draft, onnx), draft.provenance.seed, by_split)
 
 
 def complete(draft: Sidecar, onnx: bytes, metrics: dict[str, Any], held_out: HeldOut | None = None) -> TrainedModel:
@@ -110,11 +112,13 @@ def complete(draft: Sidecar, onnx: bytes, metrics: dict[str, Any], held_out: Hel
 
 
 def save(model: TrainedModel, out: Path, *, replace: bool = False) -> None:
-    """Render the report and write the model folder, whole or not at all."""
+    """Render the report and any points card, and write the model folder, whole or not at all."""
     _protect_sound_model(out, model.sidecar)
-    page = report.render(Scorer(out.resolve().name, model.sidecar, model.onnx))
+    scorer, points = Scorer(out.resolve().name, model.sidecar, model.onnx), model.sidecar.points
+    page = report.render(scorer)
+    card = points_card.render(scorer, points, stored_head(scorer)).encode() if points else None
     text = model.sidecar.model_dump_json(indent=1)
-    publish(out, {ONNX: model.onnx, SIDECAR: f"{text}\n".encode(), REPORT: page.encode()}, replace)
+    publish(out, {ONNX: model.onnx, SIDECAR: f"{text}\n".encode(), REPORT: page.encode(), POINTS_CARD: card}, replace)
 
 
 def _protect_sound_model(out: Path, new: Sidecar) -> None:

@@ -11,6 +11,7 @@ from sevscore.artifact.sidecar import FORMAT_VERSION, Sidecar
 from sevscore.errors import ModelError
 
 ONNX, SIDECAR, REPORT = "model.onnx", "model.json", "report.html"
+POINTS_CARD = "points-card.html"
 DEMO_NOTICE = "Synthetic demo, not for patient care."
 
 

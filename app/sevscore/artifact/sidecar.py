@@ -183,6 +183,50 @@ class Formula(Record, frozen=True):
     """What stands in for a feature's missing value."""
 
 
+class PointsRow(Record, frozen=True):
+    """One line of a points card: an interval of a number, or some of a feature's choices."""
+
+    low: float | None = None
+    """The interval holds this value. None leaves it open."""
+    high: float | None = None
+    """The interval ends just under this value."""
+    choices: list[Value] = []
+    points: int
+
+    @property
+    def label(self) -> str:
+        if self.choices:
+            return "; ".join("yes" if c is True else "no" if c is False else str(c) for c in self.choices)
+        if self.low is None:
+            return "any value" if self.high is None else f"under {self.high:.15g}"
+        return f"{self.low:.15g} or more" if self.high is None else f"{self.low:.15g} to under {self.high:.15g}"
+
+
+class PointsItem(Record, frozen=True):
+    """One feature's part of a points card. Each value is in exactly one row."""
+
+    feature: str
+    rows: list[PointsRow]
+    missing: int
+    """The points for a missing value, where the feature may be missing."""
+
+    @property
+    def most(self) -> int:
+        return max(self.missing, *(row.points for row in self.rows))
+
+
+class Points(Record, frozen=True):
+    """The whole points encoder: the score is the intercept plus `per_point` times the total."""
+
+    items: list[PointsItem]
+    intercept: float
+    per_point: float
+    unused: list[str] = []
+    """The training table's other features. The model does not take them."""
+    unused_vital_signs: list[str] = []
+    """Those of them that have a normal range."""
+
+
 class Check(Record, frozen=True):
     """A synthetic patient, and what the model must answer for them each time that it is loaded."""
 
@@ -219,7 +263,7 @@ class Sidecar(Record, frozen=True):
     threshold_sd: list[float] = []
     """How much each threshold would vary over other such training samples. Format 1 does not say."""
     threshold_rule: str
-    """The rule that holds: `most-likely`, `prevalence`, `between`, `sensitivity:0.9` or `given`; never `auto`."""
+    """The rule that holds: `most-likely`, `prevalence`, `between`, `given`, or one with figures; never `auto`."""
     features: Annotated[list[Feature], Field(min_length=1)]
     most_missing: int
     """The most features that one training patient lacked."""
@@ -231,6 +275,7 @@ class Sidecar(Record, frozen=True):
     fit: dict[str, Any] = {}
     """How the encoder was chosen, and the head."""
     formula: Formula | None = None
+    points: Points | None = None
     metrics: dict[str, Any] = {}
     card: Card = Card()
     provenance: Provenance
@@ -288,6 +333,11 @@ class Sidecar(Record, frozen=True):
             how = "The thresholds lie between where the likeliest outcome changes and where the training shares fall."
         elif rule == "sensitivity":
             how = f"Each threshold catches {float(share) * 100:g}% of the patients who are at least that severe."
+        elif rule in ("alert-rate", "risk"):
+            figures = [f"{float(figure) * 100:g}%" for figure in share.split(",")]
+            bands = [*(f"“{name}” or worse" for name in self.categories[1:-1]), f"“{self.categories[-1]}”"]
+            words = "{} starts at a risk of {}" if rule == "risk" else "{} goes to at most {} of training patients"
+            how = "The alert for " + "; that for ".join(map(words.format, bands[-len(figures) :], figures)) + "."
         else:
             how = "The thresholds were set by the model's authors."
         return f"{how} A category is a risk band, and need not be the likeliest outcome."

@@ -8,9 +8,10 @@ from rich import box
 from rich.table import Table
 
 from sevscore.artifact.approval import concerns_of, how_to_approve
-from sevscore.artifact.folder import DEMO_NOTICE
-from sevscore.artifact.sidecar import Formula, Sidecar
+from sevscore.artifact.folder import DEMO_NOTICE, POINTS_CARD
+from sevscore.artifact.sidecar import Formula, Points, Sidecar
 from sevscore.scorer import Scorer
+from sevscore.scoring.points import bands
 from sevscore.scoring.rules import accepts
 
 
@@ -27,6 +28,8 @@ def overview(scorer: Scorer) -> Iterator[str | Table]:
     yield _features(scorer)
     if sidecar.formula:
         yield _weights(sidecar.formula)
+    if sidecar.points:
+        yield from _points(sidecar, sidecar.points)
     yield _thresholds(sidecar)
     yield sidecar.threshold_meaning
     if sidecar.metrics:
@@ -80,6 +83,23 @@ def _weights(formula: Formula) -> Table:
     return _table("Weights", ["term", "per unit", "95% interval", "per SD"], rows)
 
 
+def _points(sidecar: Sidecar, points: Points) -> Iterator[str | Table]:
+    optional = {feature.name for feature in sidecar.features if feature.missing_share}
+    rows = []
+    for item in points.items:
+        rows += [[item.feature, row.label, str(row.points)] for row in item.rows]
+        if item.feature in optional:
+            rows.append([item.feature, "missing", str(item.missing)])
+    yield _table(f"Points (to print: {POINTS_CARD})", ["feature", "value", "points"], rows)
+    if points.unused:
+        yield f"Not on the card, and so never considered: {', '.join(points.unused)}."
+    totals = [
+        [sidecar.categories[band.category], str(band.totals[0]), str(band.totals[-1])]
+        for band in bands(points, sidecar.thresholds)
+    ]
+    yield _table("Totals", ["category", "from", "to"], totals)
+
+
 def _thresholds(sidecar: Sidecar) -> Table:
     starts = ["", *(f"{threshold: .6f}" for threshold in sidecar.thresholds)]
     rows = zip(sidecar.categories, starts, (f"{share:.1%}" for share in sidecar.category_shares), strict=True)
@@ -87,11 +107,11 @@ def _thresholds(sidecar: Sidecar) -> Table:
 
 
 def _figures(metrics: dict[str, Any]) -> Table:
-    def shown(number: float | None) -> str:
-        return "undefined" if number is None else f"{number:.3f}"
+    def interval(figure: dict[str, float | None]) -> str:
+        return "n/a" if figure["low"] is None else f"{figure['low']:.3f} to {figure['high']:.3f}"
 
     rows = [
-        [name.replace("_", " "), shown(figure["value"]), f"{shown(figure['low'])} to {shown(figure['high'])}"]
+        [name.replace("_", " "), f"{figure['value']:.3f}", interval(figure)]
         for name, figure in metrics["overall"].items()
         if figure["value"] is not None
     ]

@@ -25,7 +25,11 @@ def train(
     exclude: Names = None,
     missing: Names = None,
     subgroups: Names = None,
-    encoder: Literal["auto", "linear", "additive", "network"] | None = None,
+    compare: Names = None,
+    hold_out_latest: str | None = None,
+    dates: Literal["day-first", "month-first"] | None = None,
+    hold_out_sites: str | None = None,
+    encoder: Literal["auto", "linear", "additive", "network", "points"] | None = None,
     thresholds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: int | None = None,
     predictions: Path | None = None,
@@ -60,10 +64,18 @@ def train(
         What else means a missing value, in every column.
     subgroups
         Columns by which the report compares groups, such as site or sex.
+    compare
+        Columns of existing scores to compare with, which are no features. Write gcs:lower if a lower value is worse.
+    hold_out_latest
+        A column of dates. Also validate on the latest fifth of the patients, after training on the earlier ones.
+    dates
+        The order of those dates, if they end in their year and could be read either way.
+    hold_out_sites
+        A column of sites. Also validate on each site in turn, after training on the others.
     encoder
-        How features become the score. The default, auto, chooses by cross-validation.
+        How features become the score. The default, auto, chooses by cross-validation; points gives a card to print.
     thresholds
-        auto (the default), most-likely, prevalence, sensitivity:0.9, or your own cut-offs.
+        auto (the default), most-likely, prevalence, sensitivity:0.9, alert-rate:0.1, risk:0.2, or your own cut-offs.
     seed
         The same seed and table give the same model. The default is 0.
     predictions
@@ -88,9 +100,12 @@ def train(
     lists = {"order": order, "ignore": ignore, "only": features, "exclude": exclude, "missing": missing}
     settings = Config.load(
         config,
-        **{name: listed(option) for name, option in (lists | {"subgroups": subgroups}).items()},
+        **{name: listed(option) for name, option in (lists | {"subgroups": subgroups, "compare": compare}).items()},
         outcome=outcome,
         id=id,
+        hold_out_latest=hold_out_latest,
+        dates=dates,
+        hold_out_sites=hold_out_sites,
         encoder=encoder,
         thresholds=thresholds,
         seed=seed,

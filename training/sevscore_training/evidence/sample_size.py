@@ -58,5 +58,7 @@ def count_parameters(sidecar: Sidecar) -> int:
     if sidecar.provenance.parent:
         return slopes
     linear = sum(max(len(feature.levels) - 1, 1) + (feature.missing_share > 0) for feature in sidecar.features)
+    if sidecar.points:
+        linear += len(sidecar.points.unused)  # The criteria count every candidate, chosen or not.
     stated: float = sidecar.fit.get("parameters", 0)
     return max(linear + slopes - 1, math.ceil(stated))

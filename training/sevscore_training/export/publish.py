@@ -27,8 +27,11 @@ def check_destination(out: Path, replace: bool) -> None:
         raise InputError(f"{out} is in use as a mount point or working folder. Give a folder inside it as --out.")
 
 
-def publish(out: Path, files: dict[str, bytes], replace: bool) -> None:
-    """Write the files beside the folder, then rename them into place. Whatever else an old folder holds is kept."""
+def publish(out: Path, files: dict[str, bytes | None], replace: bool) -> None:
+    """Write the files beside the folder, then rename them into place.
+
+    An old file whose new content is None is removed. Whatever else an old folder holds is kept.
+    """
     check_destination(out, replace)
     out = out.resolve()
     staging = out.with_name(f".sevscore-{secrets.token_hex(6)}")
@@ -39,6 +42,8 @@ def publish(out: Path, files: dict[str, bytes], replace: bool) -> None:
             shutil.copytree(out, staging, symlinks=True, dirs_exist_ok=True)
         for name, content in files.items():
             (staging / name).unlink(missing_ok=True)
+            if content is None:
+                continue
             with (staging / name).open("wb") as file:
                 file.write(content)
                 file.flush()

@@ -1,12 +1,13 @@
 """A whole model from its members: the encoder, the score's scale and the head."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.artifact.sidecar import Formula
+from sevscore.artifact.sidecar import Formula, Points
+from sevscore_training.cohort import Cohort
 from sevscore_training.config import Encoder
 from sevscore_training.model.additive import ADDITIVE_SLOPE_SD, Additive
 from sevscore_training.model.blend import Blend, blend
@@ -17,6 +18,7 @@ from sevscore_training.model.inputs import category_counts
 from sevscore_training.model.layers import Layer, chain, rescale, run
 from sevscore_training.model.members import LEAST_SLOPE, Members
 from sevscore_training.model.newton import Block, Component
+from sevscore_training.model.points import layers_of
 from sevscore_training.model.stereotype import Stereotype
 
 # The head may bend at these quantiles of the scores: each tenth, and more in the tails, where the rare categories are.
@@ -35,6 +37,7 @@ class FittedModel:
     facts: dict[str, Any] = field(default_factory=dict)
     """What the sidecar records of the fit."""
     formula: Formula | None = None
+    points: Points | None = None
 
     def scores(self, values: Floats, rows: Integers | None = None) -> Floats:
         return run(chain(self.inputs, self.encoder), values, rows)[:, 0]
@@ -44,6 +47,8 @@ def fit(members: Members, encoder: Encoder, excluded: ExcludedFolds = frozenset(
     """No step sees a patient of the folds named."""
     if encoder == "linear":
         return _linear(members, excluded)
+    if encoder == "points":
+        return _points(members, excluded)
     facts: dict[str, Any] = {"summary": "Chosen by the author."}
     if encoder == "auto":
         fitted = blend(members, excluded)
@@ -53,16 +58,61 @@ def fit(members: Members, encoder: Encoder, excluded: ExcludedFolds = frozenset(
         fitted = Blend(members.score(encoder, 0, excluded), members.unseen(encoder, 0, excluded), {encoder: 1})
     if encoder == "additive":
         facts |= _size_of(members.additive(encoder, excluded))
-    seen = members.seen(fitted.score, excluded)
-    mean, spread = seen.mean(), max(seen.std(), LEAST_SPREAD)
-    scores, tuning = (seen - mean) / spread, (fitted.unseen - mean) / spread
-    outcomes = members.tuning_outcomes(excluded)
-    guess = _straight_head(tuning, outcomes, len(members.cohort.categories), reach=2 * abs(scores).max() + 1)
-    head = calibrate(guess, tuning, outcomes)
-    calibration = Calibration(head, scores, members.cohort.outcomes[members.training_rows(excluded)], tuning, outcomes)
+    calibration, mean, spread = _calibrated(members, members.seen(fitted.score, excluded), fitted.unseen, excluded)
     standardised = chain(fitted.score, rescale(1 / spread, -mean / spread))
     name = "blend" if encoder == "auto" else encoder
     return FittedModel(name, members.inputs(excluded), standardised, calibration, facts)
+
+
+def without_unused_features(model: FittedModel, cohort: Cohort) -> tuple[FittedModel, Cohort]:
+    """A points model takes only the features on its card, so that no other is asked for or seems to count."""
+    if not model.points:
+        return model, cohort
+    used = [column for column, feature in enumerate(cohort.features) if feature.name not in model.points.unused]
+    narrow = replace(
+        cohort,
+        features=[cohort.features[column] for column in used],
+        values=cohort.values.take(used, axis=1),
+        without_outcome=None if cohort.without_outcome is None else cohort.without_outcome.take(used, axis=1),
+    )
+    return replace(model, inputs=layers_of(model.points.items, narrow.features)[0]), narrow
+
+
+def _calibrated(
+    members: Members, seen: Floats, unseen: Floats, excluded: ExcludedFolds
+) -> tuple[Calibration, float, float]:
+    """The head over the standardised score, and the mean and standard deviation that standardise it."""
+    mean, spread = seen.mean(), max(seen.std(), LEAST_SPREAD)
+    scores, tuning = (seen - mean) / spread, (unseen - mean) / spread
+    outcomes = members.tuning_outcomes(excluded)
+    guess = _straight_head(tuning, outcomes, len(members.cohort.categories), reach=2 * abs(scores).max() + 1)
+    head = calibrate(guess, tuning, outcomes)
+    training_outcomes = members.cohort.outcomes[members.training_rows(excluded)]
+    return Calibration(head, scores, training_outcomes, tuning, outcomes), mean, spread
+
+
+def _points(members: Members, excluded: ExcludedFolds) -> FittedModel:
+    """Each fold chooses its own card, so the head and the validation allow for the luck of that choice."""
+    features, fitted = members.cohort.features, members.points(excluded)
+    seen = run(fitted.score(features), members.cohort.values, members.training_rows(excluded))[:, 0]
+    unseen = members.unseen_by(lambda both: members.points(both).score(features), excluded)
+    calibration, mean, spread = _calibrated(members, seen, unseen, excluded)
+    used = {item.feature for item in fitted.items}
+    unused = [feature for feature in features if feature.name not in used]
+    points = Points(
+        items=fitted.items,
+        intercept=(fitted.offset - mean) / spread,
+        per_point=fitted.per_point / spread,
+        unused=[feature.name for feature in unused],
+        unused_vital_signs=[feature.name for feature in unused if feature.normal],
+    )
+    summary = f"Chosen by the author. The card uses {len(used)} of {len(features)} features."
+    if unused:
+        summary += f" It never considers {', '.join(points.unused)}."
+    facts = {"summary": summary}
+    lines, total = layers_of(fitted.items, features)
+    encoder = chain(total, rescale(points.per_point, points.intercept))
+    return FittedModel("points", lines, encoder, calibration, facts, points=points)
 
 
 def _linear(members: Members, excluded: ExcludedFolds) -> FittedModel:

@@ -5,6 +5,7 @@ final model. So nested cross-validation on five folds takes at most 16 fits of a
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -17,6 +18,7 @@ from sevscore_training.model.inputs import Inputs, Sample
 from sevscore_training.model.layers import Layer, chain, rescale, run
 from sevscore_training.model.network import fit_network
 from sevscore_training.model.ordinal import centre_of, weigh
+from sevscore_training.model.points import PointsFit
 from sevscore_training.model.trees import Boosting
 
 ADDITIVE = {"linear": fit_linear, "additive": fit_additive}
@@ -35,14 +37,17 @@ class Members:
         self.inputs = cache(self._inputs)
         self.additive = cache(self._additive)
         self.trees = cache(self._trees)
+        self.points = cache(self._points)
         self.score = cache(self._score)
 
     def unseen(self, member: str, stage: int, excluded: ExcludedFolds) -> Floats:
         """For each tuning row, a member's score when fitted without the row's fold, and without those named."""
-        parts = []
-        for fold, rows in self._tuning_rows(excluded).items():
-            both = excluded | {fold}
-            parts.append(run(chain(self.inputs(both), self.score(member, stage, both)), self.cohort.values, rows))
+        return self.unseen_by(lambda both: chain(self.inputs(both), self.score(member, stage, both)), excluded)
+
+    def unseen_by(self, fitted_without: Callable[[ExcludedFolds], Layer], excluded: ExcludedFolds) -> Floats:
+        """The same for any fit that goes from raw values to a score."""
+        tuning = self._tuning_rows(excluded).items()
+        parts = [run(fitted_without(excluded | {fold}), self.cohort.values, rows) for fold, rows in tuning]
         return np.vstack(parts)[:, 0]
 
     def seen(self, layer: Layer, excluded: ExcludedFolds) -> Floats:
@@ -71,6 +76,9 @@ class Members:
 
     def _trees(self, excluded: ExcludedFolds) -> Boosting:
         return Boosting(self._sample(excluded), self.score("linear", 0, excluded))
+
+    def _points(self, excluded: ExcludedFolds) -> PointsFit:
+        return PointsFit.of(self.cohort, self.folds.outside(excluded), self._seed)
 
     def _score(self, member: str, stage: int, excluded: ExcludedFolds) -> Layer:
         """From the inputs to a score on the cumulative logit's scale, with 0 at the centre of its cuts."""
