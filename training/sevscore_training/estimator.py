@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -184,8 +185,11 @@ class SeverityClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if order != "sorted":
                 raise InputError('order is a list of labels from least to most severe, or "sorted".')
             known = labels[outcomes.is_not_null().to_numpy()]
+            assert_all_finite(known, input_name="y")
             check_classification_targets(known)
             order = np.unique(known).tolist()
+            if len(order) < 2:
+                raise InputError("y has no more than one class. Give patients with at least two different outcomes.")
         given = {
             "order": None if order is None else np.asarray(order).tolist(),
             "encoder": self.encoder,
