@@ -15,7 +15,7 @@ from sevscore import Scorer
 from sevscore.artifact.sidecar import Card, Distribution
 from sevscore.errors import InputError
 from sevscore_training import evidence
-from sevscore_training.cohort import Subgroups
+from sevscore_training.cohort import ExistingScore, Subgroups
 from sevscore_training.evidence import multinomial
 
 CARD = Card(intended_use="Triage", population="Adults", outcome="State at discharge")
@@ -179,7 +179,7 @@ def test_drift_names_only_what_moved(cohort, model):
 def test_an_existing_score_is_compared_on_the_rows_that_have_it(cohort, model):
     lactate, died = cohort.values[:, 2], cohort.outcomes == 2
     known = ~np.isnan(lactate)
-    found = evidence.evaluate(replace(cohort, existing_score=-lactate), model, "reserve", lower_is_worse=True)
+    found = evidence.evaluate(replace(cohort, existing_scores=[ExistingScore("reserve", -lactate, True)]), model)
     ours, theirs = (roc_auc_score(died[known], s[known]) for s in (held_out(cohort, model).scores, lactate))
     auc = found["existing_score"]["boundaries"][1]["auc"]
     assert [figure["value"] for figure in auc.values()] == pytest.approx([ours, theirs, ours - theirs], abs=1e-5)
@@ -190,7 +190,9 @@ def test_an_existing_score_is_compared_on_the_rows_that_have_it(cohort, model):
 )
 def test_a_better_or_reversed_existing_score_is_named(cohort, model, sign, level, words):
     theirs = sign * (cohort.outcomes + np.random.default_rng(0).normal(0, 0.5, 3000))
-    assert words in said(evidence.evaluate(replace(cohort, existing_score=theirs), model, "news"), level)
+    assert words in said(
+        evidence.evaluate(replace(cohort, existing_scores=[ExistingScore("news", theirs)]), model), level
+    )
 
 
 def test_too_few_patients_or_one_outcome_cannot_be_evaluated(cohort, model):

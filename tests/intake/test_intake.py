@@ -296,9 +296,9 @@ def test_subgroups_by_label_and_by_quarter(tmp_path):
 def test_new_patients_are_read_as_the_model_reads_them(scorer, tmp_path):
     changes = [{}, {"age": 500}, {"result": None}, {"lactate": 99, "result": "Died", "news": None}]
     table = pl.DataFrame([PATIENT | {"result": "home", "news": 3, "who": "a"} | change for change in changes])
-    cohort = read_cohort_for(scorer, save(table, tmp_path), outcome="result", id="who", compare="news")
+    cohort = read_cohort_for(scorer, save(table, tmp_path), outcome="result", id="who", compare=["news"])
     np.testing.assert_array_equal(cohort.values, [[68, 38, 1.5, 0, 1], [68, 38, np.nan, 0, 1]])
-    np.testing.assert_array_equal(cohort.existing_score, [3, np.nan])
+    np.testing.assert_array_equal(cohort.existing_scores[0].values, [3, np.nan])
     assert (cohort.outcomes.tolist(), cohort.patients.tolist()) == ([0, 2], [0, 0])
     assert cohort.left_out == {"no outcome": 1, "refused by the model": 1}
     assert "row 3: age must be" in cohort.notices[0]

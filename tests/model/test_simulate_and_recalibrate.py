@@ -138,7 +138,7 @@ def test_moved_thresholds_keep_their_promise_and_no_stale_figure(cli, tmp_path, 
     assert moved.sidecar.category_shares == pytest.approx(np.bincount(given) / len(given), abs=0.025)
     metrics = moved.sidecar.metrics
     assert metrics["overall"]["orc"] == parent.sidecar.metrics["overall"]["orc"]
-    assert metrics["overall"]["under_triage"]["value"] is metrics["boundaries"][1]["sensitivity"]["value"] is None
+    assert metrics["overall"]["under_triage"]["value"] is metrics["boundaries"][1]["npv"]["value"] is None
     assert "thresholds were moved after validation" in (tmp_path / "moved/report.html").read_text(encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """The patients that a model is trained or judged on."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,27 @@ class Subgroups:
     names: list[str]
     members: Integers
     """(rows,) indices into the names."""
+
+
+@dataclass(frozen=True)
+class ExistingScore:
+    """A score that is already in use, to compare the model with."""
+
+    column: str
+    values: Floats
+    """(rows,), NaN where it is missing."""
+    lower_is_worse: bool = False
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows of the latest patients or of one site, and the rows that a model to judge on them may learn from."""
+
+    kind: Literal["time", "site"]
+    column: str
+    name: str
+    training: Integers
+    judged: Integers
 
 
 @dataclass(frozen=True)
@@ -42,10 +64,16 @@ class Cohort:
     """Features that seem to give the outcome away."""
     bands: dict[str, str] = field(default_factory=dict)
     """What the author calls each category's risk band."""
-    existing_score: Floats | None = None
-    """(rows,) another score to compare with, NaN where it is missing."""
+    existing_scores: list[ExistingScore] = field(default_factory=list)
+    splits: list[Split] = field(default_factory=list)
+    """The validations across time and sites that the author asked for."""
     without_outcome: Floats | None = None
     """(other rows, features): the values of the rows that were left out because their outcome is blank."""
+
+    def part(self, rows: Integers) -> "Cohort":
+        """These rows alone, with what a fit needs of them."""
+        patients = np.unique(self.patients[rows], return_inverse=True)[1]
+        return Cohort(self.features, self.categories, self.outcome, self.values[rows], self.outcomes[rows], patients)
 
 
 @dataclass(frozen=True)

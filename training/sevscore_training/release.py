@@ -98,7 +98,9 @@ def stored_head(scorer: Scorer) -> Head:
     return Head(np.array(head["knots"]), np.array(head["log_odds"]))
 
 
-def validate(draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut, by_split: Sequence[HeldOut] = ()) -> dict[str, Any]:
+def validate(
+    draft: Sidecar, onnx: bytes, cohort: Cohort, judged: HeldOut, by_split: Sequence[HeldOut] = ()
+) -> dict[str, Any]:
     """Measure the held-out predictions and the model's behaviour, for the sidecar's `metrics`."""
     return evidence.gather(cohort, judged, Scorer("draft", draft, onnx), draft.provenance.seed, by_split)
 

@@ -4,7 +4,7 @@ from json import dumps
 from pathlib import Path
 
 from sevscore.cli import need_training_extra, notify
-from sevscore.cli.options import AS_IN_TRAINING, AS_IT_COMES, CohortColumns, ReadingOptions, TableFile, listed
+from sevscore.cli.options import AS_IN_TRAINING, AS_IT_COMES, CohortColumns, Names, ReadingOptions, TableFile, listed
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
 
@@ -17,7 +17,7 @@ def evaluate(
     out: Path | None = None,
     json: bool = False,
     columns: CohortColumns = AS_IN_TRAINING,
-    compare: str | None = None,
+    compare: Names = None,
     lower_is_worse: bool = False,
     reading: ReadingOptions = AS_IT_COMES,
 ) -> None:
@@ -34,17 +34,19 @@ def evaluate(
     json
         Print every figure as JSON, in place of the summary.
     compare
-        The column of an existing score, to set beside this model's.
+        Columns of existing scores, to set beside this model's. Write gcs:lower if a lower value is worse.
     lower_is_worse
-        On that score a lower value is worse, as on the Glasgow Coma Scale.
+        On every one of those scores a lower value is worse, as on the Glasgow Coma Scale.
     """
     need_training_extra()
     from sevscore import Scorer
     from sevscore.tables.write.files import whole_file
     from sevscore_training import evidence, intake
+    from sevscore_training.intake.rivals import LOWER
 
     if lower_is_worse and not compare:
         raise InputError("--lower-is-worse describes an existing score. Name its column with --compare.")
+    rivals = [name.removesuffix(LOWER) + LOWER if lower_is_worse else name for name in listed(compare) or []]
     scorer = Scorer.load(model)
     if out:
         _check_destination(out, model, file)
@@ -56,10 +58,10 @@ def evaluate(
             outcome=columns.outcome,
             id=columns.id,
             subgroups=listed(columns.subgroups) or [],
-            compare=compare,
+            compare=rivals,
         )
         advance("Validating")
-        evaluation = evidence.evaluate(cohort, scorer, compare, lower_is_worse)
+        evaluation = evidence.evaluate(cohort, scorer)
 
     from sevscore_training.report import render, terminal
 

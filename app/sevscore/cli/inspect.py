@@ -30,12 +30,14 @@ def inspect(model: Path, /, *, json: bool = False) -> None:
         show(scorer)
 
 
-def show_written(folder: Path) -> None:
+def show_written(folder: Path, comparisons: str = "") -> None:
     """Summarise the model that a command has just written."""
     from sevscore import Scorer
     from sevscore.artifact.folder import REPORT
 
     show(Scorer.load(folder))
+    if comparisons:
+        print(f"\n{comparisons}")
     notify(f"Wrote {folder}. Read {folder / REPORT} before you use the model.")
 
 

@@ -130,12 +130,13 @@ def train(
     del found  # This frees the table's cells, whose memory the fit may need.
     if cohort and out:
         from sevscore_training import pipeline, release
+        from sevscore_training.report import terminal
 
         with progress("Training") as advance:
             options = {name: getattr(settings, name) for name in ("encoder", "thresholds", "seed", "card")}
             model = pipeline.fit_model(cohort, **options, progress=advance)
             release.save(model, out, replace=replace)
-        show_written(out)
+        show_written(out, terminal.study(model.sidecar.metrics))
         if predictions and model.held_out:
             write_table([predictions_table(keys, cohort, model.held_out)], predictions, private=True)
             notify(f"Wrote {predictions}, with the {len(model.held_out.rows):,} rows that validation held out.")

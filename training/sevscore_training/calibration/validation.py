@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Floats, Integers
 from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.calibration.thresholds import Rule, place
 from sevscore_training.cohort import HeldOut
@@ -18,10 +18,14 @@ def held_out(folds: Folds, refits: Sequence[Calibration], unseen: Sequence[Float
     parts = []
     for fold, fitted, scores in zip(folds.judged, refits, unseen, strict=True):
         rows = folds.inside(fold)
-        assigned = categorise(scores, place(rule, fitted)[1])
-        parts.append((rows, rounded(scores), fitted.head.probabilities(scores), assigned, folds.of_row[rows]))
+        parts.append((rows, *predict(fitted, scores, rule), folds.of_row[rows]))
     rows, scores, probabilities, assigned, of_row = map(np.concatenate, zip(*parts, strict=True))
     return HeldOut(rows, scores, probabilities, assigned, of_row, folds.method)
+
+
+def predict(fitted: Calibration, scores: Floats, rule: Rule) -> tuple[Floats, Floats, Integers]:
+    """What a refitted model answers for these scores: the rounded scores, the probabilities and the categories."""
+    return rounded(scores), fitted.head.probabilities(scores), categorise(scores, place(rule, fitted)[1])
 
 
 def threshold_sd(thresholds: Floats, rule: Rule, refits: Sequence[Calibration]) -> list[float]:

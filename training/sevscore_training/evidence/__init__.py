@@ -1,5 +1,7 @@
 """The evidence for a model, as JSON data: `Sidecar.metrics`, and all that the report shows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sevscore import Scorer
@@ -14,8 +16,11 @@ from sevscore_training.evidence import (
     overlap,
     performance,
     population,
+    rivals,
     sample_size,
     stability,
+    trade_off,
+    transport,
 )
 from sevscore_training.evidence.concerns import concerns
 from sevscore_training.evidence.intervals import count_patients
@@ -24,17 +29,18 @@ from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predict
 RIVAL_FOLDS = 5
 
 
-def gather(cohort: Cohort, held_out: HeldOut, scorer: Scorer, seed: int) -> Data:
-    """The internal validation of a model that was fitted to this cohort."""
+def gather(cohort: Cohort, held_out: HeldOut, scorer: Scorer, seed: int, by_split: Sequence[HeldOut] = ()) -> Data:
+    """The internal validation of a model that was fitted to this cohort, with the predictions for its splits."""
     evidence = _measure(cohort, held_out, scorer, np.random.default_rng(seed))
     shares = np.bincount(cohort.outcomes[held_out.rows]) / len(held_out.rows)
     patients, log_loss = evidence["cohort"]["patients"], evidence["overall"]["log_loss"]["value"]
     evidence["sample_size"] = sample_size.check(scorer.sidecar, patients, shares, log_loss)
+    evidence["splits"] = [transport.describe(cohort, *pair) for pair in zip(cohort.splits, by_split, strict=True)]
     return evidence | {"concerns": concerns(evidence, scorer.sidecar)}
 
 
-def evaluate(cohort: Cohort, scorer: Scorer, compare: str | None = None, lower_is_worse: bool = False) -> Data:
-    """The validation of a frozen model on new patients. `compare` names the cohort's existing score."""
+def evaluate(cohort: Cohort, scorer: Scorer) -> Data:
+    """The validation of a frozen model on new patients."""
     if count_patients(cohort.patients) < SMALLEST_GROUP or np.ptp(cohort.outcomes) == 0:
         raise InputError(
             f"A validation needs at least {SMALLEST_GROUP} patients that the model can score, with at least two "
@@ -47,7 +53,7 @@ def evaluate(cohort: Cohort, scorer: Scorer, compare: str | None = None, lower_i
         scores=rounded(scores),
         probabilities=probabilities,
         assigned=categorise(scores, np.array(sidecar.thresholds)),
-        # The model is frozen: only its rival, multinomial regression, is fitted on these folds.
+        # The model is frozen: only its rivals are fitted on these folds.
         folds=random.permutation(cohort.patients.max() + 1)[cohort.patients] % RIVAL_FOLDS,
         method="validation of the frozen model on new patients",
     )
@@ -55,32 +61,23 @@ def evaluate(cohort: Cohort, scorer: Scorer, compare: str | None = None, lower_i
     evidence["at_training"] = sidecar.metrics.get("overall", {})
     evidence["overlap"] = round(overlap.fitted_share(sidecar, cohort, evidence["cohort"], head_too=True), 2)
     evidence["drift"] = population.drift(sidecar, cohort)
-    if cohort.existing_score is not None:
-        theirs = -cohort.existing_score if lower_is_worse else cohort.existing_score
-        if np.isnan(theirs).all():
-            raise InputError(f"The column {compare} has no value for any of these patients. Compare with another.")
-        compared = comparisons.existing_score(_judged(cohort, held_out), theirs, cohort.categories)
-        evidence["existing_score"] = {"column": compare, "lower_is_worse": lower_is_worse, **compared}
     return evidence | {"concerns": concerns(evidence, sidecar)}
 
 
-def _judged(cohort: Cohort, held_out: HeldOut) -> Predictions:
-    happened = cohort.outcomes[held_out.rows], cohort.patients[held_out.rows]
-    return Predictions(held_out.scores, held_out.probabilities, held_out.assigned, *happened)
-
-
 def _measure(cohort: Cohort, held_out: HeldOut, scorer: Scorer, random: np.random.Generator) -> Data:
-    judged, names = _judged(cohort, held_out), cohort.categories
+    judged, names = Predictions.of(cohort, held_out), cohort.categories
     return {
         "method": held_out.method,
         "rows": len(held_out.rows),
         "patients": count_patients(judged.patients),
         "overall": performance.overall(judged),
         "boundaries": performance.boundaries(judged, names),
+        "trade_off": trade_off.along_the_score(judged.scores, judged.outcomes, judged.patients, names),
+        **rivals.compare(cohort.existing_scores, held_out, judged, names),
         "categories": performance.categories(judged, names),
         "confusion": performance.confusion(judged),
         "scores": behaviour.scores(judged, scorer, cohort.values, random),
-        "effects": behaviour.effects(scorer, cohort.values, random),
+        "effects": behaviour.effects(scorer, cohort.values),
         "stability": stability.describe(cohort, scorer, random),
         "cohort": population.describe(cohort),
         "blank_outcomes": blanks.compare(cohort, scorer),

@@ -1,11 +1,12 @@
-"""The same patients, split by subgroup or ranked by an existing score."""
+"""The same predictions, split by subgroup."""
 
 import numpy as np
 
-from sevscore.arrays import Flags, Floats, Integers
+from sevscore.arrays import Integers
 from sevscore_training.evidence import metrics
 from sevscore_training.evidence.intervals import count_patients, mean, number
 from sevscore_training.evidence.performance import Data, Predictions, overall
+from sevscore_training.evidence.trade_off import caught
 
 SMALLEST_SUBGROUP = 20
 MOST_SUBGROUPS = 100
@@ -34,6 +35,7 @@ def _subgroup(judged: Predictions, categories: list[str]) -> Data:
                 "observed": number(events.mean()),
                 "predicted": number(risk.mean()),
                 "gap": mean(events - risk).interval(judged.patients),
+                **caught(judged.assigned >= category, events, judged.patients),
             }
         )
     return {
@@ -41,27 +43,4 @@ def _subgroup(judged: Predictions, categories: list[str]) -> Data:
         "patients": count_patients(judged.patients),
         "overall": overall(judged),
         "boundaries": calibration,
-    }
-
-
-def existing_score(judged: Predictions, theirs: Floats, categories: list[str]) -> Data:
-    """How another score, on which higher is worse, ranks the rows that have one. Differences are ours minus theirs."""
-    known = ~np.isnan(theirs)
-    shared, places = judged[known], metrics.ranks(theirs[known])
-
-    def side_by_side(outcomes: Integers | Flags) -> Data:
-        ours, other = metrics.concordance(shared.ranks, outcomes), metrics.concordance(places, outcomes)
-        return {
-            "ours": ours.interval(shared.patients, 0, 1),
-            "theirs": other.interval(shared.patients, 0, 1),
-            "difference": (ours - other).interval(shared.patients),
-        }
-
-    return {
-        "rows": len(places),
-        "orc": side_by_side(shared.outcomes),
-        "boundaries": [
-            {"category": name, "auc": side_by_side(shared.outcomes >= category)}
-            for category, name in enumerate(categories[1:], 1)
-        ],
     }

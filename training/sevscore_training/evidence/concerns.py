@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sevscore.artifact.approval import CAUTION, SMALL_SAMPLE, STOP
 from sevscore.artifact.folder import DEMO_NOTICE
 from sevscore.artifact.sidecar import Sidecar
-from sevscore_training.evidence import overlap
+from sevscore_training.evidence import overlap, rivals
 from sevscore_training.evidence.intervals import Interval
 from sevscore_training.evidence.performance import Data
 
@@ -42,7 +42,8 @@ _stop, _caution = partial(Concern, STOP), partial(Concern, CAUTION)
 
 
 def concerns(evidence: Data, sidecar: Sidecar) -> list[dict[str, str]]:
-    checks = [_data, _blank_outcomes, _ranking, _calibration, _thresholds, _size, _rivals, _subgroups, _drift, _card]
+    checks = [_data, _blank_outcomes, _ranking, _calibration, _thresholds, _size]
+    checks += [_splits, _rivals, _subgroups, _drift, _card]
     found = [concern for check in checks for concern in check(evidence, sidecar)]
     return [concern._asdict() for concern in sorted(found, key=lambda concern: concern.level != STOP)]
 
@@ -110,15 +111,19 @@ def _ranking(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
 
 
 def _calibration(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    cure = " `sevscore recalibrate` adapts the risks to these patients." if "drift" in evidence else ""
+    for level, found in _calibration_faults(evidence, sidecar).items():
+        yield Concern(level, f"The stated risk {found}.{cure}")
+
+
+def _calibration_faults(judged: Data, sidecar: Sidecar) -> dict[str, str]:
+    """For each level of concern that applies, the words that follow "the stated risk"."""
     faults: dict[str, list[str]] = {STOP: [], CAUTION: []}
-    for boundary in evidence["boundaries"]:
-        fault = _miscalibration(boundary["calibration"], evidence["patients"])
+    for boundary in judged["boundaries"]:
+        fault = _miscalibration(boundary["calibration"], judged["patients"])
         if fault:
             faults[fault.level].append(f"of {or_worse(boundary['category'], sidecar.categories)} is {fault.message}")
-    cure = " `sevscore recalibrate` adapts the risks to these patients." if "drift" in evidence else ""
-    for level, found in faults.items():
-        if found:
-            yield Concern(level, f"The stated risk {'; that '.join(found)}.{cure}")
+    return {level: "; that ".join(found) for level, found in faults.items() if found}
 
 
 def _miscalibration(calibration: Data, patients: int) -> Concern | None:
@@ -145,16 +150,17 @@ def _departure(figure: Interval, ideal: float, low: float, high: float) -> str |
 
 
 def _thresholds(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
-    if "thresholds_moved_from" in evidence:
+    is_moved = "thresholds_moved_from" in evidence
+    if is_moved:
         yield _caution(
-            "The thresholds were moved after validation, so sensitivity, accuracy and the other figures that depend "
-            "on them are not measured. `sevscore evaluate` measures them on new patients."
+            "The thresholds were moved after validation. Any sensitivity, PPV or alert rate is read from the "
+            "validation's table of thresholds, and the other figures that depend on them are not measured. "
+            "`sevscore evaluate` measures them on new patients."
         )
-        return
     rare = [
         c
         for c in evidence["categories"]
-        if (c["assigned"] or 0) < LEAST_REACH * c["observed"] and c["observed"] >= COMMON
+        if not is_moved and (c["assigned"] or 0) < LEAST_REACH * c["observed"] and c["observed"] >= COMMON
     ]
     for category in rare:
         level = STOP if category["assigned"] == 0 and category["category"] == sidecar.categories[-1] else CAUTION
@@ -199,15 +205,45 @@ def _rivals(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
             else ("on the same folds", "One score, or this encoder, may be the wrong shape for these outcomes.")
         )
         yield _caution(f"Multinomial regression {rival} has {-cost['value']:.1f} points more skill. {lesson}")
-    existing = evidence.get("existing_score")
-    if existing:
+    for existing in rivals.compared(evidence):
+        column = existing["column"]
         if _below(existing["orc"]["difference"], 0):
-            yield _stop(f"The existing score {existing['column']} ranks these patients better than this model does.")
+            yield _stop(f"The existing score {column} ranks these patients better than this model does.")
         if _below(existing["orc"]["theirs"], 0.5):
             yield _caution(
-                f"{existing['column']} ranks patients backwards, so the comparison with it is unfair. "
-                "Check its direction: `--lower-is-worse` turns it round."
+                f"{column} ranks patients backwards, so the comparison with it is unfair. Check its direction: "
+                f"`--compare {column}:lower` takes a lower value as worse, and `--compare {column}` a higher one."
             )
+
+
+def _splits(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:
+    usual = evidence["overall"]["orc"]["value"]
+    miscalibrated_sites = []
+    for split in evidence.get("splits", []):
+        orc, is_time = split["overall"]["orc"], split["kind"] == "time"
+        whom = "the latest patients" if is_time else f"the patients whose {split['column']} is “{split['name']}”"
+        if _below(orc, usual - ORC_LOSS):
+            yield Concern(
+                CAUTION if _above(orc, 0.5) else STOP,
+                f"Trained without {whom}, the score ranks them worse (ORC {orc['value']:.2f}, from {usual:.2f}). "
+                "Check whether their features are measured and coded alike.",
+            )
+        elif is_time and not _above(orc, 0.5):
+            yield _caution(f"Trained without {whom}, the score is not shown to rank them better than chance.")
+        faults = _calibration_faults(split, sidecar)
+        if is_time:
+            for level, found in faults.items():
+                yield Concern(
+                    level, f"Trained without {whom}, their stated risk {found}. Train or recalibrate on recent ones."
+                )
+        elif STOP in faults:
+            # Among many sites some look a little off by chance, so only the clear faults are named.
+            miscalibrated_sites.append(f"“{split['name']}”")
+    if miscalibrated_sites:
+        yield _caution(
+            f"Trained on the other sites, the risks are clearly off at {_listed(miscalibrated_sites)}. "
+            "Run `sevscore recalibrate` for each site before its risks are used."
+        )
 
 
 def _subgroups(evidence: Data, sidecar: Sidecar) -> Iterator[Concern]:

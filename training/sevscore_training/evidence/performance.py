@@ -8,6 +8,7 @@ import numpy as np
 
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore_training import privacy
+from sevscore_training.cohort import Cohort, HeldOut
 from sevscore_training.evidence import metrics
 from sevscore_training.evidence.intervals import Interval, count_patients, number, proportion
 
@@ -19,6 +20,8 @@ SMALLEST_GROUP = 10
 CUT_OFFS = np.concatenate([np.arange(1, 10) / 200, np.arange(5, 20) / 100, np.arange(10, 50) / 50])
 ROWS_PER_POINT = 50
 EVENTS_PER_POINT = 10
+# A group is halved if its upper half has this many times the risk of its lower half.
+STEEP_RISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,11 @@ class Predictions:
     assigned: Integers
     outcomes: Integers
     patients: Integers
+
+    @classmethod
+    def of(cls, cohort: Cohort, held_out: HeldOut) -> "Predictions":
+        happened = cohort.outcomes[held_out.rows], cohort.patients[held_out.rows]
+        return cls(held_out.scores, held_out.probabilities, held_out.assigned, *happened)
 
     def __getitem__(self, rows: Flags) -> "Predictions":
         parts = self.scores[rows], self.probabilities[rows], self.assigned[rows], self.outcomes[rows]
@@ -122,12 +130,25 @@ def calibration(risk: Floats, events: Flags, patients: Integers) -> Data:
 
 
 def calibration_curve(risk: Floats, events: Flags, patients: Integers) -> list[Data]:
+    """Observed against predicted, in groups of rising risk."""
     rarer = min(events.sum(), (~events).sum())
     points = min(len(risk) // ROWS_PER_POINT, max(rarer // EVENTS_PER_POINT, 3), 10 if len(risk) < 5000 else 20)
     groups = metrics.risk_groups(risk, points)
-    members = (np.flatnonzero(groups == group) for group in range(groups.max() + 1))
+    members = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
+    members[-1:] = _split_tail(members[-1], risk, patients)
     return [
         {"predicted": number(risk[rows].mean()), "observed": proportion(events[rows], patients[rows])}
         for rows in members
         if count_patients(patients[rows]) >= SMALLEST_GROUP
     ]
+
+
+def _split_tail(rows: Integers, risk: Floats, patients: Integers) -> list[Integers]:
+    """Halve the highest risks again and again: a rare outcome's alerts are a small part of the last group."""
+    is_upper = metrics.risk_groups(risk[rows], 2) == 1
+    lower, upper = rows[~is_upper], rows[is_upper]
+    if min(count_patients(patients[lower]), count_patients(patients[upper])) < SMALLEST_GROUP:
+        return [rows]
+    if risk[upper].mean() < STEEP_RISE * risk[lower].mean():
+        return [rows]
+    return [lower, *_split_tail(upper, risk, patients)]

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sevscore.arrays import Floats
 from sevscore.errors import InputError, summarise
 from sevscore.scorer import Scorer
 from sevscore.scoring.rules import Code
 from sevscore.tables.binding import Binding
 from sevscore.tables.options import AS_IT_COMES, Reading
-from sevscore.tables.read.numbers import AMBIGUITY, find_notations, is_ambiguous, read_numbers
+from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
 from sevscore.tables.read.quantities import AT_BOUND
 from sevscore_training.cohort import Cohort
 from sevscore_training.intake.groups import read_patients, read_subgroups
 from sevscore_training.intake.outcomes import read_outcomes
+from sevscore_training.intake.rivals import read_existing_scores
 from sevscore_training.intake.sheet import Sheet
 
 
@@ -27,7 +27,7 @@ def read_cohort_for(
     outcome: str | None = None,
     id: str | None = None,
     subgroups: Sequence[str] = (),
-    compare: str | None = None,
+    compare: Sequence[str] = (),
 ) -> Cohort:
     """Rows that the model would refuse are left out and counted. A category may have no rows."""
     sidecar, rules = scorer.sidecar, scorer.rules
@@ -80,15 +80,6 @@ def read_cohort_for(
         left_out,
         notices,
         leaking=sidecar.metrics.get("cohort", {}).get("leaking", []),
-        existing_score=_existing_score(sheet, table.column(compare, "--compare"), reading) if compare else None,
+        existing_scores=read_existing_scores(sheet, compare, [*missing_everywhere], reading.decimal),
         without_outcome=values[blank],
     )
-
-
-def _existing_score(sheet: Sheet, column: str, reading: Reading) -> Floats:
-    scores = read_numbers(sheet[column], find_notations(sheet.table, [column], reading.decimal)[column])
-    unread = np.isinf(scores)
-    if unread.any():
-        cure = AMBIGUITY if is_ambiguous(sheet[column].filter(unread)).any() else "Correct the cell, or empty it."
-        raise InputError(f"{sheet.first(unread, column)}: a score to compare with must be a number. {cure}")
-    return scores

@@ -20,7 +20,9 @@ from sevscore_training.intake.columns import Column, ColumnReader
 from sevscore_training.intake.groups import patient_numbers, read_patients, read_subgroups
 from sevscore_training.intake.layouts import check_layout
 from sevscore_training.intake.outcomes import Outcomes, read_outcomes, stated_outcome, too_few
+from sevscore_training.intake.rivals import compared_columns, read_existing_scores
 from sevscore_training.intake.sheet import Sheet
+from sevscore_training.intake.splits import read_splits
 
 MOST_FEATURES = 1_000
 PROBLEMS_SHOWN = 20
@@ -88,6 +90,10 @@ class Survey:
                 *suspicions.full_sets_of_dummies(features, values),
                 *suspicions.hidden_codes(features, values),
             ],
+            existing_scores=read_existing_scores(
+                self.sheet, self.config.compare, self.config.missing, self.reading.decimal
+            ),
+            splits=read_splits(self.sheet, self.config, self.patients, categories),
             bands=self.config.bands_by_category,
             leaking=[f.name for f, source in used if suspicions.leaks(f, source.values, categories)],
             without_outcome=self._without_outcome(features) if self.outcomes.blank.any() else None,
@@ -138,6 +144,7 @@ def survey_sheet(sheet: Sheet, config: Config, reading: Reading) -> Survey:
         raise InputError(f"{both} is named by two of --outcome, --id, --features and --ignore. Give it one role.")
 
     declared = _declared(config, sheet)
+    ignored |= _for_validation(config, sheet, only, declared)
     # A column that was split passes its role on to its parts, unless the config names them.
     split = {name: own.source.columns[0] for name, own in derived.items() if own.source and name not in declared}
     only |= {name for name, whole in split.items() if whole in only}
@@ -179,6 +186,16 @@ def survey_sheet(sheet: Sheet, config: Config, reading: Reading) -> Survey:
 
 def _declared(config: Config, sheet: Sheet) -> dict[str, FeatureConfig]:
     return {sheet.table.column(name, "the config"): declared for name, declared in config.features.items()}
+
+
+def _for_validation(config: Config, sheet: Sheet, only: set[str], declared: dict[str, FeatureConfig]) -> set[str]:
+    """The columns that serve the validation alone: existing scores, and a date or site that is not asked for."""
+    compared = {*compared_columns(sheet.table, config.compare)}
+    if compared & only:
+        raise InputError(f"{min(compared & only)} is named by --compare and by --features. Give it one role.")
+    options = {"--hold-out-latest": config.hold_out_latest, "--hold-out-sites": config.hold_out_sites}
+    splitting = {sheet.table.column(name, option) for option, name in options.items() if name}
+    return compared | (splitting - only - declared.keys())
 
 
 def _without_repeats(columns: list[Column]) -> list[Column]:

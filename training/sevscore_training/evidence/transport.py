@@ -1,0 +1,32 @@
+"""How a model fares on the latest patients, or at a site, when all of training is repeated without them."""
+
+from sevscore_training.cohort import Cohort, HeldOut, Split
+from sevscore_training.evidence import metrics, performance
+from sevscore_training.evidence.intervals import count_patients
+from sevscore_training.evidence.performance import Data, Predictions
+from sevscore_training.evidence.trade_off import caught
+
+
+def describe(cohort: Cohort, split: Split, held_out: HeldOut) -> Data:
+    judged = Predictions.of(cohort, held_out)
+    boundaries = []
+    for category, risk in enumerate(metrics.risks(judged.probabilities).T, 1):
+        events = judged.outcomes >= category
+        calibration = performance.calibration(risk, events, judged.patients)
+        del calibration["curve"]
+        boundaries.append(
+            {
+                "category": cohort.categories[category],
+                "calibration": calibration,
+                **caught(judged.assigned >= category, events, judged.patients),
+            }
+        )
+    return {
+        "kind": split.kind,
+        "column": split.column,
+        "name": split.name,
+        "patients": count_patients(judged.patients),
+        "training_patients": count_patients(cohort.patients[split.training]),
+        "overall": performance.overall(judged),
+        "boundaries": boundaries,
+    }
