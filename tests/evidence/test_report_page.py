@@ -2,19 +2,26 @@
 
 import json
 import re
+import shutil
+from copy import deepcopy
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
 from judged import held_out, simulate
+from playwright.sync_api import expect, sync_playwright
+from scipy.special import expit
 
 from handmade import FEATURES, write_model
 from sevscore import Scorer
 from sevscore.artifact.sidecar import Card, Formula, Term
+from sevscore.cli.overview import overview
 from sevscore_training import evidence, report
-from sevscore_training.cohort import Subgroups
-from sevscore_training.report import formats, terminal
+from sevscore_training.cohort import ExistingScore, Subgroups
+from sevscore_training.evidence import performance
+from sevscore_training.report import confusion, figures, formats, terminal
 
 
 class Page(HTMLParser):
@@ -91,7 +98,7 @@ def test_users_words_stay_text(tmp_path):
     groups = {markup: Subgroups(names, np.arange(1500) % 3)}
     cohort = simulate(scorer, subgroups=groups, notices=[markup], leaking=[markup], left_out={markup: 1})
     model = validated(scorer, cohort, card=Card(title=markup, author=markup))
-    evaluation = evidence.evaluate(replace(cohort, existing_score=cohort.values[:, 0]), model, markup)
+    evaluation = evidence.evaluate(replace(cohort, existing_scores=[ExistingScore(markup, cohort.values[:, 0])]), model)
     for html in (report.render(model), report.render(model, evaluation)):
         assert not {"script", "i", "u"} & set(Page(html).tags)
         drawn = Page(html[html.index("<svg") : html.index("</svg>")]).text
@@ -131,3 +138,115 @@ def test_rounding_never_claims_none_or_all():
         "100%",
     ]
     assert formats.figure(-0.0001) == "0.00"
+
+
+def with_metrics(model, metrics):
+    return Scorer(model.name, model.sidecar.model_copy(update={"metrics": metrics}), model.onnx)
+
+
+def test_every_report_of_a_model_has_the_same_effects():
+    model = Scorer.load(Path(__file__).parents[1] / "frozen/model-format-1-auto")
+    first, second = (evidence.evaluate(simulate(model, 200, seed), model) for seed in (1, 2))
+    assert first["effects"] == second["effects"]
+    assert "TRIPOD+AI checklist" in report.render(model, first)
+    assert "TRIPOD+AI checklist" in report.render(model)
+
+
+def test_effects_are_ordered_and_drawn_by_the_figures_shown(model):
+    metrics = deepcopy(model.sidecar.metrics)
+    for effect in metrics["effects"]:
+        peak = {"age": 1.0, "lactate": -2.08}.get(effect["feature"], 0.06)
+        effect |= {"change": [0] + [peak] * (len(effect["values"]) - 1), "if_missing": None}
+    html = report.render(with_metrics(model, metrics))
+    assert re.findall(r"By up to ([\d.]+)", html) == ["2.08", "1.00", "0.06"]
+    assert max(map(float, re.findall(r"50%; width: ([\d.]+)%", html))) == pytest.approx(49 * 0.06 / 2.08, abs=0.05)
+
+
+def test_the_summary_gives_the_largest_gap_of_the_calibration_table(model):
+    metrics = deepcopy(model.sidecar.metrics)
+    middle = metrics["categories"][1]
+    middle["calibration"]["error"] = 0.147
+    text = Page(report.render(with_metrics(model, metrics))).text
+    assert f"within 14.7 percentage points of what happened. That of “{middle['category']}”" in text
+    assert f"{middle['calibration']['predicted']:.1%} 14.7" in text
+
+
+def test_a_rare_outcomes_calibration_curve_reaches_its_alerts():
+    random = np.random.default_rng(0)
+    risk = expit(random.normal(-5.5, 2, 1300))
+    curve = performance.calibration_curve(risk, random.random(1300) < risk, np.arange(1300))
+    assert curve[-1]["predicted"] > np.quantile(risk, 0.98)
+    assert curve[-1]["predicted"] <= np.sort(risk)[-performance.SMALLEST_GROUP :].mean() + 1e-6
+
+
+def test_a_calibration_plot_reaches_the_risk_at_which_alerts_start():
+    panels = figures.Panels("", "")
+    figures.calibration(panels, [{"predicted": 0.05, "observed": {"value": 0.05, "low": 0.03, "high": 0.08}}], 0.23)
+    assert panels.axes.get_xlim()[1] > 23
+
+
+@pytest.mark.parametrize("hidden", [None, 1, 4])
+def test_totals_are_the_same_whatever_count_is_hidden(hidden):
+    assert confusion.with_totals([[1200, 0], [hidden, 30]]) == [
+        ["1,200", "0", "1,200"],
+        ["few", "30", "30 + few"],
+        ["1,200 + few", "30", "1,230 + few"],
+    ]
+
+
+def test_the_terminal_shows_a_missing_interval_as_such(model):
+    metrics = deepcopy(model.sidecar.metrics)
+    metrics["overall"]["orc"] |= {"low": None, "high": None}
+    [table] = [part for part in overview(with_metrics(model, metrics)) if "Held out" in str(part.title)]
+    assert next(table.columns[2].cells) == "n/a"
+
+
+def test_it_ends_with_every_tripod_item(model, html):
+    parts = {
+        3: "abc",
+        5: "ab",
+        6: "abc",
+        8: "abc",
+        9: "abc",
+        12: "abcdefg",
+        18: "abcdef",
+        20: "abc",
+        23: "ab",
+        27: "abc",
+    }
+    numbers = [f"{item}{part}" for item in range(1, 28) for part in parts.get(item, [""])]
+    checklist = html[html.rindex("<h2") :]
+    assert re.findall(r'<th scope="row">(\d+[a-g]?)', checklist) == numbers
+    assert "17 Ethics approval and consent All of it" in Page(checklist).text
+    assert "#drift" not in checklist
+    external = report.render(model, evidence.evaluate(simulate(model, 200, seed=1), model))
+    assert "#drift" in external[external.rindex("<h2") :]
+
+
+def test_it_reads_on_a_phone_and_on_paper(tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("Chromium is not on PATH")
+    names = [f"Admitted to intensive care or died within thirty days of arrival, grade {k}" for k in range(3)]
+    scorer = Scorer.load(write_model(tmp_path / "m", categories=names))
+    model = validated(Scorer('ward "7" </style>', scorer.sidecar, scorer.onnx), simulate(scorer))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page.set_content(report.render(model))
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        sizes = "all => all.map(t => parseFloat(getComputedStyle(t).fontSize) * t.ownerSVGElement.getScreenCTM().a)"
+        assert min(page.locator(".pair svg text").evaluate_all(sizes)) > 10
+        for figure in page.locator(".pair figure").all():
+            expect(figure).to_contain_text("grade 2")
+
+        cues = "all => all.map(box => [box.scrollWidth > box.clientWidth, getComputedStyle(box, '::before').fontSize])"
+        page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        found = {(is_cut, size != "0px") for is_cut, size in page.locator(".scroll").evaluate_all(cues)}
+        assert found == {(True, True), (False, False)}
+
+        page.emulate_media(media="print")
+        expect(page.locator("table.card")).to_have_css("break-inside", "avoid")
+        expect(page.locator("table.tripod")).to_have_css("break-inside", "auto")
+        footer = page.evaluate("[...document.styleSheets[0].cssRules].at(-1).cssRules[0].style.content")
+        assert json.loads(footer) == f"{model.name}, version {model.version}"

@@ -11,7 +11,9 @@ from sevscore_training.evidence.performance import SMALLEST_GROUP, Data, Predict
 
 CURVE_ROWS = 4000
 NEAR_THRESHOLD = np.array([-0.03, -0.01, 0, 0.01, 0.03])
-EFFECT_ROWS = 100
+# The features share this many runs of the model, but each gets at least the fewest rows.
+EFFECT_RUNS = 20_000
+FEWEST_EFFECT_ROWS = 100
 EFFECT_POINTS = 21
 
 
@@ -41,31 +43,47 @@ def scores(judged: Predictions, scorer: Scorer, values: Floats, random: np.rando
     }
 
 
-def effects(scorer: Scorer, values: Floats, random: np.random.Generator) -> list[Data]:
+def effects(scorer: Scorer, values: Floats) -> list[Data]:
     """Partial dependence: the change in patients' scores when one feature moves from its typical value.
 
     The strongest come first. `low` and `high` hold the middle 80% of the patients, and part only with interactions.
+    Effects belong to the model, so one that has them from training keeps them, whoever it is judged on later.
     """
-    patients = _sample(values, EFFECT_ROWS, random)
-    own, found = scorer.graph.run(patients)[0], []
-    for column, feature in enumerate(scorer.sidecar.features):
-        grid = _grid(feature)
-        settings = [feature.typical, *grid, *([np.nan] if feature.missing_share else [])]
-        moved = np.array([_scores_with(scorer, patients, column, setting) for setting in settings])
-        changes = moved[1:] - moved[0]
-        middle, low, high = np.round([changes.mean(axis=1), *np.quantile(changes, [0.1, 0.9], axis=1)], 4).tolist()
-        found.append(
-            {
-                "feature": feature.name,
-                "strength": round(float(np.sqrt(np.square(own - moved[0]).mean())), 4),
-                "values": [feature.decode(value) for value in grid],
-                "change": middle[: len(grid)],
-                "low": low[: len(grid)],
-                "high": high[: len(grid)],
-                "if_missing": middle[-1] if feature.missing_share else None,
-            }
-        )
-    return sorted(found, key=lambda effect: -effect["strength"])
+    if "effects" in scorer.sidecar.metrics:
+        return strongest_first(scorer.sidecar.metrics["effects"])
+    features = scorer.sidecar.features
+    patients = _evenly(values, CURVE_ROWS)
+    by_score = patients[scorer.graph.run(patients)[0].argsort(kind="stable")]
+    runs = EFFECT_RUNS // len(features)
+    return strongest_first([_effect(scorer, by_score, column, runs) for column in range(len(features))])
+
+
+def strongest_first(found: list[Data]) -> list[Data]:
+    """Give each effect its `strength`, the largest change that it shows in either direction, and sort by that."""
+    measured = [
+        effect | {"strength": max(abs(change) for change in [*effect["change"], effect["if_missing"] or 0])}
+        for effect in found
+    ]
+    return sorted(measured, key=lambda effect: -effect["strength"])
+
+
+def _effect(scorer: Scorer, by_score: Floats, column: int, runs: int) -> Data:
+    feature = scorer.sidecar.features[column]
+    grid = _grid(feature)
+    settings = [*grid, *([np.nan] if feature.missing_share else [])]
+    # Patients taken evenly along the score stand for the cohort better than a random draw does.
+    patients = _evenly(by_score, max(runs // len(settings), FEWEST_EFFECT_ROWS))
+    moved = np.array([_scores_with(scorer, patients, column, setting) for setting in settings])
+    changes = moved - _scores_with(scorer, patients, column, feature.typical)
+    middle, low, high = np.round([changes.mean(axis=1), *np.quantile(changes, [0.1, 0.9], axis=1)], 4).tolist()
+    return {
+        "feature": feature.name,
+        "values": [feature.decode(value) for value in grid],
+        "change": middle[: len(grid)],
+        "low": low[: len(grid)],
+        "high": high[: len(grid)],
+        "if_missing": middle[-1] if feature.missing_share else None,
+    }
 
 
 def _scores_with(scorer: Scorer, patients: Floats, column: int, setting: float) -> Floats:
@@ -81,6 +99,12 @@ def _grid(feature: Feature) -> Floats:
     dense = feature.distribution.edges if feature.distribution else []
     points = np.concatenate([np.linspace(*feature.training_range, EFFECT_POINTS), dense, [feature.typical]])
     return np.unique(points.clip(*feature.training_range))
+
+
+def _evenly(values: Floats, rows: int) -> Floats:
+    """The middle row of each of so many equal parts; all the rows if there are no more than that."""
+    rows = min(rows, len(values))
+    return values[(2 * np.arange(rows) + 1) * len(values) // (2 * rows)]
 
 
 def _sample(values: Floats, rows: int, random: np.random.Generator) -> Floats:

@@ -5,9 +5,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sevscore import Scorer
 from sevscore.artifact.folder import DEMO_NOTICE
 from sevscore.scoring.rules import accepts
+from sevscore_training.evidence.behaviour import strongest_first
 from sevscore_training.evidence.concerns import has_drifted, or_worse
 from sevscore_training.evidence.performance import Data
-from sevscore_training.report import formats
+from sevscore_training.report import formats, study_figures
+from sevscore_training.report.confusion import with_totals
 from sevscore_training.report.figures import draw
 
 
@@ -26,7 +28,10 @@ def render(scorer: Scorer, evaluation: Data | None = None) -> str:
         evidence=evidence,
         external=evaluation is not None,
         figures=draw(evidence, sidecar),
+        study=study_figures.draw(evidence),
         demo_notice=DEMO_NOTICE,
+        effects=strongest_first(evidence["effects"]),
+        confusion=with_totals(evidence["confusion"]),
         accepts=accepts,
         has_drifted=has_drifted,
         or_worse=lambda category: or_worse(category, sidecar.categories),

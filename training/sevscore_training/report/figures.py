@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
 from sevscore.artifact.sidecar import Feature, Sidecar
 from sevscore_training.evidence.concerns import or_worse
@@ -15,6 +15,8 @@ from sevscore_training.evidence.performance import Data
 from sevscore_training.report.canvas import BLUE, GREY, INK, ORANGE, Panels, house_style, shades, svg
 
 SCORE_LABEL = "Severity score (higher is worse)"
+# In inches. The score's figures are drawn narrow, so that their text can be read on a phone.
+SCORE_WIDTH, BARS_HEIGHT, LINE_HEIGHT = 4.2, 0.4, 0.16
 
 
 def draw(evidence: Data, sidecar: Sidecar) -> dict[str, Any]:
@@ -23,14 +25,20 @@ def draw(evidence: Data, sidecar: Sidecar) -> dict[str, Any]:
     # The last boundary is the last category, and is drawn once.
     risks = [(or_worse(b["category"], sidecar.categories), b["calibration"]) for b in evidence["boundaries"][:-1]]
     risks += [(f"“{c['category']}”", c["calibration"]) for c in evidence["categories"]]
+    alerts = _alert_risks(evidence["scores"], sidecar.thresholds)
+    starts = [*alerts[:-1], *[None] * len(alerts), alerts[-1]]
     with house_style():
         observed = Panels("Predicted (%)", "Observed (%)")
         benefit = Panels("Risk at which you would act (%)", "Net benefit per 100")
-        change = Panels("", "Change in score")
+        change = Panels("Value", "Change in score")
         return {
             "histogram": histogram(evidence["scores"], sidecar),
             "probabilities": probabilities(evidence["scores"], sidecar),
-            "calibration": [(name, found, calibration(observed, found["curve"])) for name, found in risks],
+            "calibration": [
+                (name, found, calibration(observed, found["curve"], start))
+                for (name, found), start in zip(risks, starts, strict=True)
+            ],
+            "key": list(zip(sidecar.categories, map(to_hex, shades(len(sidecar.categories))), strict=True)),
             "decisions": [decision_curve(benefit, entry["net_benefit"]) for entry in evidence["boundaries"]],
             "stability": instability(evidence["stability"], sidecar) if evidence.get("stability") else [],
             "effects": {e["feature"]: effect_curve(change, e, features[e["feature"]], _span(curves)) for e in curves},
@@ -39,39 +47,44 @@ def draw(evidence: Data, sidecar: Sidecar) -> dict[str, Any]:
 
 def histogram(scores: Data, sidecar: Sidecar) -> Markup:
     """A row for each outcome, each scaled to its own peak, so that a rare outcome shows."""
-    size = len(sidecar.categories)
-    figure, axes = _along_the_score(scores, sidecar, max(0.55 * size, 1.7))
-    for row, (counts, shade) in enumerate(zip(scores["histogram"], shades(size), strict=True)):
+    names = [_wrapped(name) for name in sidecar.categories]
+    bases = np.cumsum([0, *(BARS_HEIGHT + LINE_HEIGHT * (len(lines) + 0.6) for lines in names)])
+    figure, axes = _along_the_score(scores, sidecar, bases[-1])
+    left = scores["edges"][0]
+    for base, lines, counts, shade in zip(bases[:-1], names, scores["histogram"], shades(len(names)), strict=True):
+        backing = {"facecolor": "w", "lw": 0, "pad": 1}
+        axes.text(left, base + BARS_HEIGHT + 0.03, "\n".join(lines), va="bottom", bbox=backing, zorder=4)
         if counts:
-            heights = row + 0.88 * np.array(counts) / max(counts)
-            axes.stairs(heights, scores["edges"], baseline=row, fill=True, facecolor=shade, edgecolor=INK, lw=0.5)
+            heights = base + BARS_HEIGHT * np.array(counts) / max(counts)
+            axes.stairs(heights, scores["edges"], baseline=base, fill=True, facecolor=shade, edgecolor=INK, lw=0.5)
         else:
-            axes.text(scores["edges"][0], row + 0.4, "  too few patients to draw", color=GREY, va="center")
-    axes.set_yticks(np.arange(size) + 0.4, [_label(name) for name in sidecar.categories])
-    axes.tick_params(left=False)
-    axes.set_ylim(0, size)
+            axes.text(left, base + BARS_HEIGHT / 2, "too few patients to draw", color=GREY, va="center")
+    axes.set(yticks=[], ylim=(0, bases[-1]))
+    axes.spines["left"].set_visible(False)
     return svg(figure)
 
 
 def probabilities(scores: Data, sidecar: Sidecar) -> Markup:
     """Stacked from the worst outcome up, so that each edge is the risk of "this category or worse"."""
-    figure, axes = _along_the_score(scores, sidecar, 2.3)
+    figure, axes = _along_the_score(scores, sidecar, 2.6)
     colours = shades(len(sidecar.categories))
     axes.stackplot(scores["grid"], 100 * np.array(scores["probabilities"])[::-1], colors=colours[::-1], ec="w", lw=0.8)
     axes.set(ylim=(0, 100), ylabel="Probability (%)")
-    keys = [Rectangle((0, 0), 1, 1, facecolor=colour, edgecolor=INK, lw=0.5) for colour in colours]
-    names = [_label(name, 1 if len(colours) > 6 else 2) for name in sidecar.categories]
-    figure.legend(keys, names, loc="center left", handlelength=1, borderaxespad=0, handletextpad=0.5)
     return svg(figure)
 
 
-def calibration(panels: Panels, curve: list[Data]) -> Markup:
+def calibration(panels: Panels, curve: list[Data], alerts_from: float | None) -> Markup:
+    """The axes reach past the risk at which alerts start, since that is where the risks must be right."""
     predicted = [100 * point["predicted"] for point in curve]
     seen, low, high = ([100 * point["observed"][key] for point in curve] for key in ("value", "low", "high"))
     panels.axes.plot([0, 100], [0, 100], "--", color=GREY, lw=1)
     panels.axes.vlines(predicted, low, high, color=BLUE, lw=0.9)
     panels.axes.plot(predicted, seen, "o-", color=BLUE, lw=1, ms=3.5, clip_on=False)
-    top = min(1.08 * max(predicted + high, default=100), 100)
+    top = max(predicted + high, default=100)
+    if alerts_from is not None:
+        panels.axes.plot([100 * alerts_from] * 2, [0, 100], ":", color=ORANGE, lw=1.4)
+        top = max(top, 120 * alerts_from)
+    top = min(1.08 * top, 100)
     return panels.take((0, top), (0, top))
 
 
@@ -105,8 +118,17 @@ def effect_curve(panels: Panels, effect: Data, feature: Feature, span: tuple[flo
     panels.axes.fill_between(values, effect["low"], effect["high"], color=BLUE, alpha=0.18, lw=0)
     panels.axes.plot(values, effect["change"], color=BLUE)
     panels.axes.plot([feature.typical], [0], "o", color=INK, mfc="w", clip_on=False)
-    panels.axes.set_xlabel(_label(feature.unit or "", 1))
     return panels.take(ends, span)
+
+
+def _alert_risks(scores: Data, thresholds: list[float]) -> list[float | None]:
+    """The risk of "this category or worse" at each threshold. None where no patient's score came near."""
+    grid, found = scores["grid"], []
+    for category, threshold in enumerate(thresholds, 1):
+        risk = np.sum(scores["probabilities"][category:], axis=0)
+        is_reached = bool(grid) and grid[0] <= threshold <= grid[-1]
+        found.append(float(np.interp(threshold, grid, risk)) if is_reached else None)
+    return found
 
 
 def _span(effects: list[Data]) -> tuple[float, float]:
@@ -116,13 +138,13 @@ def _span(effects: list[Data]) -> tuple[float, float]:
 
 
 def _along_the_score(scores: Data, sidecar: Sidecar, height: float) -> tuple[Figure, Axes]:
-    figure = Figure((9, height + 0.85))
-    axes = figure.add_axes((0.23, 0.45 / (height + 0.85), 0.75, height / (height + 0.85)))
+    figure = Figure((SCORE_WIDTH, height + 0.85))
+    axes = figure.add_axes((0.13, 0.45 / (height + 0.85), 0.83, height / (height + 0.85)))
     ends = scores["edges"][0], scores["edges"][-1]
     axes.set(xlim=ends, xlabel=SCORE_LABEL)
     axes.vlines(sidecar.thresholds, 0, 1, transform=axes.get_xaxis_transform(), color="w", lw=2.4, zorder=3)
     axes.vlines(sidecar.thresholds, 0, 1, transform=axes.get_xaxis_transform(), color=INK, lw=1, ls="--", zorder=3)
-    crowded = np.diff(sidecar.thresholds).min(initial=np.inf) < 0.07 * (ends[1] - ends[0])
+    crowded = np.diff(sidecar.thresholds).min(initial=np.inf) < 0.12 * (ends[1] - ends[0])
     for index, threshold in enumerate(sidecar.thresholds):
         above = 1 + (0.04 + 0.16 * (crowded and index % 2)) / height
         text = f"{threshold:z.2f}".replace("-", "−")
@@ -130,6 +152,6 @@ def _along_the_score(scores: Data, sidecar: Sidecar, height: float) -> tuple[Fig
     return figure, axes
 
 
-def _label(name: str, lines: int = 2) -> str:
-    cut = textwrap.wrap(name, 20)
-    return "\n".join(cut[:lines]) + ("…" if len(cut) > lines else "")
+def _wrapped(name: str) -> list[str]:
+    """The whole name, in lines that fit. Some scripts have letters twice as wide as Latin ones."""
+    return textwrap.wrap(name, 44 if name.isascii() else 26)

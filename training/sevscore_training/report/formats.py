@@ -42,6 +42,11 @@ def with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def css_string(text: str) -> Markup:
+    """Quote text for a style sheet. Every character is escaped, so none can end the string or the sheet."""
+    return Markup('"' + "".join(f"\\{ord(character):06x}" for character in text) + '"')
+
+
 def table(headings: list[str], rows: list[list[str]]) -> str:
     """Markdown that also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
@@ -50,4 +55,11 @@ def table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-FILTERS = {"figure": figure, "count": count, "share": share, "measurement": measurement, "with_code": with_code}
+FILTERS = {
+    "figure": figure,
+    "count": count,
+    "share": share,
+    "measurement": measurement,
+    "with_code": with_code,
+    "css_string": css_string,
+}
