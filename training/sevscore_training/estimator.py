@@ -225,7 +225,7 @@ class SeverityClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return answers.select(pl.col(name).fill_null(pl.lit(value)) for name, value in sickest.items())
 
     def _sickest(self) -> dict[str, float | str]:
-        """The worst category, with the top of the training scores and the probabilities there.
+        """The worst category, with the highest stored quantile of its scores and the probabilities there.
 
         Certainty of the worst outcome would be as cautious, but one such row would swamp a fold's log loss.
         """
