@@ -37,7 +37,7 @@ def misleading_cohort(seed, folder):
 
 @pytest.fixture(
     scope="module",
-    params=[(encoder, seed) for encoder in ["linear", "additive", "network", "auto"] for seed in (0, 1)],
+    params=[(encoder, seed) for encoder in ["linear", "additive", "network", "auto", "points"] for seed in (0, 1)],
     ids=str,
 )
 def fitted(request, tmp_path_factory):

@@ -2,14 +2,15 @@
 
 import math
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sevscore import Scorer
 from sevscore.artifact.approval import stops_of
 from sevscore.artifact.folder import DEMO_NOTICE
-from sevscore.artifact.sidecar import Feature, Points
+from sevscore.artifact.sidecar import Points
 from sevscore.scoring.points import bands
-from sevscore.scoring.rules import _near_range
+from sevscore.scoring.rules import Code
 from sevscore_training.model.head import Head
 from sevscore_training.report import formats
 
@@ -27,21 +28,30 @@ def render(scorer: Scorer, points: Points, head: Head) -> str:
         features={feature.name: feature for feature in sidecar.features},
         bands=bands(points, sidecar.thresholds),
         chances=head.probabilities,
-        covered=covered,
+        covered={f.name: _covered(scorer, column) for column, f in enumerate(sidecar.features) if f.kind == "number"},
         most_missing=scorer.rules.most_missing,
         stops=stops_of(sidecar),
         demo_notice=DEMO_NOTICE,
     )
 
 
-def covered(feature: Feature) -> str:
-    """The numbers that the service scores whatever the other values are, with the ends rounded inward."""
-    low, high = _near_range(feature)
-    if feature.normal and feature.normal[0] <= high and low <= feature.normal[1]:
-        low, high = min(low, feature.normal[0]), max(high, feature.normal[1])
-    if feature.limits:
-        low, high = max(low, feature.limits[0]), min(high, feature.limits[1])
-    scale = 1 if feature.whole or low == high else 10 ** max(0, 2 - math.floor(math.log10(high - low)))
-    # Rounding first keeps 36.1, whose product with 100 is not quite whole, from becoming 36.11.
-    low, high = math.ceil(round(low * scale, 9)) / scale, math.floor(round(high * scale, 9)) / scale
+def _covered(scorer: Scorer, column: int) -> str:
+    """The round numbers between which the service scores this feature, found by asking its own rules."""
+    feature = scorer.sidecar.features[column]
+    least, most = feature.training_range or (0, 1)
+    width = most - least or 1
+    step = 10.0 ** (math.floor(math.log10(width)) - 2)
+    if feature.whole:
+        step = max(step, 1)
+    # The card offers no negative number where training saw none.
+    start = least - width if least < 0 else max(least - width, 0)
+    multiples = np.arange(math.ceil(start / step), (most + width) / step) * step
+    values = np.union1d([float(f"{value:.12g}") for value in multiples], [least, most])
+    patients = np.tile(scorer.typical, (len(values), 1))
+    patients[:, column] = values
+    verdict = scorer.rules.judge(patients)
+    refused = values[np.isin(verdict.codes[:, column], [Code.OUTSIDE_LIMITS, Code.BEYOND_TRAINING])] if verdict else []
+    below = max((value for value in refused if value < least), default=-np.inf)
+    above = min((value for value in refused if value > most), default=np.inf)
+    low, high = values[(below < values) & (values < above)][[0, -1]]
     return f"{low:.15g} to {high:.15g}"
