@@ -1,5 +1,6 @@
 """A whole study through the commands: time, sites, rivals and an alert budget."""
 
+import json
 import shlex
 import shutil
 
@@ -122,6 +123,16 @@ def test_moved_thresholds_keep_a_sensitivity_and_no_stale_figure(cli, trained, t
     assert metrics["boundaries"][0]["sensitivity"]["value"] == pytest.approx(sensitivity, abs=0.03)
     assert metrics["existing_score"]["boundaries"][0]["same_alert_rate"] is None
     assert metrics["splits"][0]["boundaries"][0]["ppv"]["value"] is None
+
+
+def test_a_new_site_keeps_the_alert_budget_and_names_several_rivals(cli, trained, tmp_path):
+    sicker = stays().with_columns(pl.col("marker").mul(0.8).add(0.4).round(3), gcs=15 - pl.col("news"))
+    sicker.write_csv(file := tmp_path / "site.csv")
+    assert cli("recalibrate", trained, file, "--out", tmp_path / "site")[0] == 0
+    found = json.loads(cli("evaluate", tmp_path / "site", file, "--compare", "news,gcs:lower", "--json")[1])
+    assert found["boundaries"][0]["alert_rate"]["value"] == pytest.approx(0.2, abs=0.002)
+    (gcs,) = found["other_scores"]
+    assert (gcs["column"], gcs["orc"]) == ("gcs", found["existing_score"]["orc"])
 
 
 def test_a_model_of_format_1_prints_an_approximate_trade_off(cli):
