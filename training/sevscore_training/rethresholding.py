@@ -37,7 +37,7 @@ def move_thresholds(parent: Scorer, thresholds: str) -> TrainedModel:
     varying: Data = {"threshold_sd": []} if rule.kind == "given" else {}
     described = describe_thresholds(scores, np.arange(len(scores)), rule, cuts)
     draft = old.model_copy(update=described | varying | {"fit": old.fit | {"rule": thresholds}})
-    metrics = _without_threshold_figures(old.metrics) | {"thresholds_moved_from": parent.version}
+    metrics: Data = _without_threshold_figures(old.metrics) | {"thresholds_moved_from": parent.version}
     for position, boundary in enumerate(metrics["boundaries"]):
         boundary |= read_at(metrics.get("trade_off", []), cuts[position], position)
     return complete(draft, parent.onnx, metrics | {"concerns": concerns(metrics, draft)})
