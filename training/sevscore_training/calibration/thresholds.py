@@ -132,7 +132,7 @@ def _with_milder(rule: Rule, asked: Floats, fitted: "Calibration") -> Floats:
         # The worst category has swallowed its neighbour, so the patients who are left are shared out by prevalence.
         milder = np.minimum(milder, _by_share(below, outcomes[outcomes <= len(milder)], len(milder) + 1))
         milder = _reaching_all(milder, below)
-    return np.r_[np.minimum(milder, asked[0]), asked]
+    return np.concatenate([np.minimum(milder, asked[0]), asked])
 
 
 def _automatic(fitted: "Calibration") -> tuple[Rule, Floats]:
