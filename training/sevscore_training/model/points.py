@@ -58,7 +58,7 @@ def layers_of(items: list[PointsItem], features: list[Feature]) -> tuple[Lines, 
         for row in item.rows:
             codes = [features[column].choices.index(choice) for choice in row.choices]
             interval = (-np.inf if row.low is None else row.low, np.inf if row.high is None else row.high)
-            spans = [(code, code + 1) for code in codes] or [interval]
+            spans = [(float(code), code + 1.0) for code in codes] or [interval]
             lines += [(column, *span, False, row.points) for span in spans]
         lines.append((column, 0, 0, True, item.missing))
     columns, low, high, for_missing, points = np.array(lines, float).reshape(-1, 5).T

@@ -49,7 +49,7 @@ class Quadratic:
         return cls(pull / rows_per_patient, scaled.T @ scaled / rows_per_patient + ridge, owners)
 
     def weights(self, terms: list[int]) -> Floats:
-        return np.linalg.solve(self.curvature[np.ix_(terms, terms)], self.pull[terms])
+        return np.linalg.solve(self.curvature[np.ix_(terms, terms)], self.pull[terms]).astype(np.float64)
 
     def best_terms(self, start: list[int]) -> list[int]:
         """Add, drop or exchange one term at a time, for as long as that helps. Every weight stays positive."""
@@ -66,7 +66,7 @@ class Quadratic:
     def _as_it_is(self, terms: list[int]) -> Iterator[Subset]:
         weights = self.weights(terms)
         if (weights > 0).all():
-            yield Subset(weights @ self.pull[terms] / 2 - TERM_COST * len(terms), terms)
+            yield Subset(float(weights @ self.pull[terms]) / 2 - TERM_COST * len(terms), terms)
 
     def _with_one_more(self, terms: list[int]) -> Iterator[Subset]:
         """The best of the additions that the limits allow, by the block inverse of the larger curvature."""

@@ -50,8 +50,8 @@ def _covered(scorer: Scorer, column: int) -> str:
     patients = np.tile(scorer.typical, (len(values), 1))
     patients[:, column] = values
     verdict = scorer.rules.judge(patients)
-    refused = values[np.isin(verdict.codes[:, column], [Code.OUTSIDE_LIMITS, Code.BEYOND_TRAINING])] if verdict else []
-    below = max((value for value in refused if value < least), default=-np.inf)
-    above = min((value for value in refused if value > most), default=np.inf)
+    refused = np.isin(verdict.codes[:, column] if verdict else Code.FINE, [Code.OUTSIDE_LIMITS, Code.BEYOND_TRAINING])
+    below = values.max(where=refused & (values < least), initial=-np.inf)
+    above = values.min(where=refused & (values > most), initial=np.inf)
     low, high = values[(below < values) & (values < above)][[0, -1]]
     return f"{low:.15g} to {high:.15g}"
