@@ -63,7 +63,7 @@ def result(model, name, data, **query):
         found = extract(model, data, **query)
     except Refused as refused:
         return refusal_codes(refused, name)
-    return found.features[name], *(warning["code"] for warning in found.warnings if warning["feature"] == name)
+    return found.features[name], *(warning["code"] for warning in found.patient.warnings if warning["feature"] == name)
 
 
 def absent(reason, **fields):
@@ -72,7 +72,7 @@ def absent(reason, **fields):
 
 def test_a_plain_bundle_gives_the_features(model):
     found = extract(model, usual_bundle())
-    assert (found.features, found.warnings) == (PATIENT, [])
+    assert (found.features, found.patient.warnings) == (PATIENT, [])
 
 
 @pytest.mark.parametrize(
@@ -313,7 +313,7 @@ def test_searches_may_be_nested_and_overlap(model):
 
 def test_a_patient_who_died_later_is_scored_as_of_then(model):
     data = bundle(patient(deceasedDateTime=ago(2), active=False), temperature(hours=6))
-    assert extract(model, data, asOf=ago(5)).warnings[0]["code"] == "inactive"
+    assert extract(model, data, asOf=ago(5)).patient.warnings[0]["code"] == "inactive"
 
 
 def test_the_same_id_on_another_server_is_another_patient(model):

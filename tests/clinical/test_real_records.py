@@ -30,7 +30,7 @@ from sevscore.clinical.fhir.chart import Unavailable
 from sevscore.clinical.fhir.extraction import is_mapped
 from sevscore.clinical.fhir.operation import Inputs
 from sevscore.clinical.fhir.times import Moment
-from sevscore.clinical.units import accepted_unit
+from sevscore.observations.units import accepted_unit
 
 ICD_10, ICD_10_CM = "http://hl7.org/fhir/sid/icd-10", "http://hl7.org/fhir/sid/icd-10-cm"
 SYSTOLIC, DIASTOLIC, PANEL = "8480-6", "8462-4", "85354-9"
@@ -56,7 +56,7 @@ def outcome(name, extract):
         return " ".join(error["code"] for error in refused.errors)
     except Unavailable:
         return 412
-    return found.features[name], *(warning["code"] for warning in found.warnings if warning["feature"] == name)
+    return found.features[name], *(warning["code"] for warning in found.patient.warnings if warning["feature"] == name)
 
 
 def scored(model, name, *resources, as_of=None, **fields):

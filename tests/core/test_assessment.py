@@ -32,9 +32,9 @@ def test_the_scale_agrees_with_its_definition(scorer, data):
     score = data.draw(eighths)
     categories = [str(k) for k in range(len(thresholds) + 1)]
     quantiles = score_quantiles(training, np.array(thresholds))
-    update = {"thresholds": thresholds, "categories": categories, "score_quantiles": quantiles}
+    update = {"thresholds": thresholds, "categories": categories, "score_quantiles": quantiles, "threshold_sd": []}
     scale = Scale(scorer.sidecar.model_copy(update=update))
-    (answer,) = scale.answers(scale.assess(np.array([score]), np.zeros((1, len(categories)))))
+    (answer,) = scale.answers(scale.assess(np.array([score]), np.zeros((1, len(categories))), np.ones(1)))
 
     category = sum(threshold <= score for threshold in thresholds)
     peers = training[np.digitize(training, thresholds) == category]

@@ -13,7 +13,8 @@ from sevscore.explain.contributions import contributions
 
 
 def stand_in(function, count):
-    return SimpleNamespace(typical=np.zeros(count), graph=SimpleNamespace(run=lambda x: (function(x), None)))
+    graph, features = SimpleNamespace(run=lambda x: (function(x), None)), [*range(count)]
+    return SimpleNamespace(typical=np.zeros(count), graph=graph, subjects=features, subject_of=features)
 
 
 def test_contributions_of_a_linear_score_are_its_terms(scorer):

@@ -32,7 +32,8 @@ def test_it_keeps_its_version_and_its_results(cli, name):
         for table in (io.StringIO(scored), FROZEN / f"{name}.csv")
     )
     assert status == 3
-    assert_frame_equal(found, expected, rel_tol=0, abs_tol=1e-9)
+    assert all(found[column].is_null().all() for column in {*found.columns} - {*expected.columns})
+    assert_frame_equal(found.select(expected.columns), expected, rel_tol=0, abs_tol=1e-9)
 
 
 @pytest.mark.parametrize("name", VERSIONS)

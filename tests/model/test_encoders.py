@@ -137,9 +137,7 @@ def assert_monotone(score, cohort):
 MONOTONE = {"age": "increasing", "pulse": "decreasing", "lactate": "increasing", "frail": "decreasing"}
 
 
-@pytest.mark.parametrize(
-    ("member", "stage"), [("linear", 0), ("additive", 0), ("network", 0), ("trees", 3)]
-)
+@pytest.mark.parametrize(("member", "stage"), [("linear", 0), ("additive", 0), ("network", 0), ("trees", 3)])
 def test_a_monotone_declaration_holds_in_every_member(member, stage):
     cohort = ward(1000, monotone=MONOTONE)
     members = members_of(cohort)

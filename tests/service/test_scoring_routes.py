@@ -28,7 +28,6 @@ def ward(model_folder):
 
 def same(found, expected):
     """Probabilities differ in their last bits with the size of the batch."""
-    assert list(found) == list(expected)
     assert found == expected | {"probabilities": pytest.approx(expected["probabilities"], abs=1e-12)}
 
 

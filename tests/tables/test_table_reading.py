@@ -79,7 +79,7 @@ def test_the_clean_table(score):
     assert (status, messages, scores(out)) == (0, "", SCORES)
     assert out.splitlines()[0] == (
         "id,note,score,category,distance_to_threshold,distance_to_worse,percentile_in_category,"
-        "p_home,p_hospital,p_died,warnings,error"
+        "score_low,score_high,category_certainty,p_home,p_hospital,p_died,warnings,error"
     )
     assert [(row["id"], row["note"]) for row in records(out)] == [(row[0], row[6]) for row in ROWS]
     assert [row["category"] for row in records(out)] == ["hospital", "home", "died"]

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.artifact.sidecar import Feature, Kind, Outcome
+from sevscore.artifact.sidecar import Feature, Kind, Observed, Outcome
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Cohort:
     existing_scores: list[ExistingScore] = field(default_factory=list)
     splits: list[Split] = field(default_factory=list)
     """The validations across time and sites that the author asked for."""
+    observed: Observed | None = None
+    """The timed observations that some of the features summarise."""
     without_outcome: Floats | None = None
     """(other rows, features): the values of the rows that were left out because their outcome is blank."""
 

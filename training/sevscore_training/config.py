@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from sevscore.artifact.fhir_mapping import FhirMapping
 from sevscore.artifact.measurements import catalogue
 from sevscore.artifact.sidecar import Card, Kind, Source
+from sevscore.artifact.timed import Spelling
 from sevscore.errors import InputError
 from sevscore.names import fold, near_miss
 from sevscore.tables.read.labels import key
@@ -44,6 +45,8 @@ class FeatureConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     monotone: Literal["increasing", "decreasing"] | None = None
     fhir: FhirMapping | None = None
     source: Source | None = None
+    summaries: list[str] = []
+    """For a timed measurement, its features, such as "latest 24h" and "change 6h"."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -92,6 +95,12 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A column of sites, each of which is held out in turn."""
     missing: list[Label] = []
     """What else stands for a missing value, in every column."""
+    layout: list[str] = []
+    """With the next four, how timed observations are laid out: see `Layout`."""
+    at: Label | None = None
+    known: str | None = None
+    times: Spelling | None = None
+    zone: str | None = None
     encoder: Encoder = "auto"
     thresholds: Annotated[str, BeforeValidator(_as_rule)] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

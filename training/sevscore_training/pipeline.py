@@ -94,6 +94,7 @@ def fit_model(
             **describe(cohort, onnx, model.calibration, held_rule, cuts, seed, facts),
             threshold_sd=threshold_sd(cuts, rule, heads),
             features=cohort.features,
+            observed=cohort.observed,
             bands=cohort.bands,
             most_missing=int(np.isnan(cohort.values).sum(axis=1).max()),
             encoder=model.name,

@@ -13,15 +13,19 @@ from sevscore_training.release import TrainedModel, complete
 def remap(parent: Scorer, config: Config) -> TrainedModel:
     """Give the model with the config's mappings. A feature that the config does not map keeps the one that it has."""
     old = parent.sidecar
-    names = {fold(feature.name): feature.name for feature in old.features}
+    names = {fold(feature.name): feature.name for feature in old.subjects}
     unknown = [name for name, declared in config.features.items() if declared.fhir and fold(name) not in names]
     if unknown:
         raise InputError(f"The config maps {unknown[0]}, but the model's features are {', '.join(names.values())}.")
     declared = {fold(name): settings for name, settings in config.features.items()}
-    features = [_mapped(feature, declared.get(fold(feature.name), FeatureConfig())) for feature in old.features]
-    if features == old.features:
+    mapped = {each.name: _mapped(each, declared.get(fold(each.name), FeatureConfig())) for each in old.subjects}
+    if [*mapped.values()] == old.subjects:
         raise InputError("The config changes no mapping. Give a feature a new [features.NAME.fhir] table.")
-    return complete(old.model_copy(update={"features": features}), parent.onnx, old.metrics)
+    changes: dict[str, object] = {"features": [each if each.summary else mapped[each.name] for each in old.features]}
+    if old.observed:
+        measurements = [mapped[each.name] for each in old.observed.measurements]
+        changes["observed"] = old.observed.model_copy(update={"measurements": measurements})
+    return complete(old.model_copy(update=changes), parent.onnx, old.metrics)
 
 
 def _mapped(feature: Feature, declared: FeatureConfig) -> Feature:

@@ -9,7 +9,8 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, StringConstraints, ValidationError
 
-from sevscore.artifact.sidecar import Record, Sidecar
+from sevscore.artifact.record import Record
+from sevscore.artifact.sidecar import Sidecar
 from sevscore.errors import Finding
 
 APPROVAL = "approval.json"

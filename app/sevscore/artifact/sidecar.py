@@ -5,9 +5,11 @@ import json
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from sevscore.artifact.fhir_mapping import FhirMapping
+from sevscore.artifact.record import Record
+from sevscore.artifact.timed import Layout, Summary
 from sevscore.names import fold
 
 FORMAT_VERSION = 2
@@ -15,10 +17,6 @@ QUANTILES = 200
 
 Kind = Literal["number", "boolean", "level"]
 Value = bool | float | str | None
-
-
-class Record(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    pass
 
 
 class Distribution(Record, frozen=True):
@@ -82,6 +80,8 @@ class Feature(Record, frozen=True):
     """Where it is found in a FHIR record."""
     source: Source | None = None
     """How it is worked out in a table that has no column of its name."""
+    summary: Summary | None = None
+    """How it is worked out from timed observations."""
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -96,6 +96,11 @@ class Feature(Record, frozen=True):
         if self.fhir:
             self.fhir.check_fits(self.kind, self.levels, self.unit)
         return self
+
+    @property
+    def subject(self) -> str:
+        """The name by which messages and explanations speak of it: for a summary, that of its measurement."""
+        return self.summary.of if self.summary else self.name
 
     @property
     def choices(self) -> list[Value]:
@@ -115,6 +120,24 @@ class Feature(Record, frozen=True):
         if isinstance(value, bool):
             return "yes" if value else "no"
         return value if isinstance(value, str) else f"{value:.15g} {self.unit or ''}".rstrip()
+
+
+class Observed(Record, frozen=True):
+    """The timed observations that a model's summaries are of."""
+
+    measurements: list[Feature]
+    """Each is described as a feature is, from all of its readings."""
+    unused: list[str] = []
+    """The other names that training saw. Their readings are passed over without a warning."""
+    layout: Layout
+    """How the tables were laid out in training, which is what scoring a table expects."""
+
+    def only_for(self, features: list[Feature]) -> Self | None:
+        """Without the measurements that none of these features summarises."""
+        needed = {feature.summary.of for feature in features if feature.summary}
+        kept = [each for each in self.measurements if each.name in needed]
+        unused = self.unused + [each.name for each in self.measurements if each.name not in needed]
+        return self.model_copy(update={"measurements": kept, "unused": unused}) if kept else None
 
 
 class Outcome(Record, frozen=True):
@@ -265,6 +288,7 @@ class Sidecar(Record, frozen=True):
     threshold_rule: str
     """The rule that holds: `most-likely`, `prevalence`, `between`, `given`, or one with figures; never `auto`."""
     features: Annotated[list[Feature], Field(min_length=1)]
+    observed: Observed | None = None
     most_missing: int
     """The most features that one training patient lacked."""
     category_shares: list[float]
@@ -287,6 +311,9 @@ class Sidecar(Record, frozen=True):
     def _is_consistent(self) -> Self:
         if not (_distinct(self.categories) and _distinct([feature.name for feature in self.features])):
             raise ValueError("categories and feature names must be distinct")
+        measured = {each.name for each in self.observed.measurements} if self.observed else set()
+        if measured != {feature.summary.of for feature in self.features if feature.summary}:
+            raise ValueError("each summary must be of a measurement, and each measurement have one")
         if len(self.thresholds) != len(self.categories) - 1 or any(a >= b for a, b in pairwise(self.thresholds)):
             raise ValueError("thresholds must increase, with one between each two categories")
         if not (self.bands.keys() <= {*self.categories} and _distinct(self.band_names)):
@@ -310,6 +337,12 @@ class Sidecar(Record, frozen=True):
             return self.kept_version
         content = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:12]
+
+    @property
+    def subjects(self) -> list[Feature]:
+        """What is recorded of a patient: the features, with each measurement in place of its summaries."""
+        measurements = {each.name: each for each in self.observed.measurements} if self.observed else {}
+        return [*{f.subject: measurements[f.subject] if f.summary else f for f in self.features}.values()]
 
     @property
     def band_names(self) -> list[str]:

@@ -4,7 +4,17 @@ from json import dumps
 from pathlib import Path
 
 from sevscore.cli import need_training_extra, notify
-from sevscore.cli.options import AS_IN_TRAINING, AS_IT_COMES, CohortColumns, Names, ReadingOptions, TableFile, listed
+from sevscore.cli.options import (
+    AS_IN_TRAINING,
+    AS_IT_COMES,
+    UNTIMED,
+    CohortColumns,
+    Names,
+    ReadingOptions,
+    TableFile,
+    TimingOptions,
+    listed,
+)
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
 
@@ -19,6 +29,7 @@ def evaluate(
     columns: CohortColumns = AS_IN_TRAINING,
     compare: Names = None,
     lower_is_worse: bool = False,
+    timing: TimingOptions = UNTIMED,
     reading: ReadingOptions = AS_IT_COMES,
 ) -> None:
     """Validate a frozen model on new patients, and measure each feature's drift from training.
@@ -59,6 +70,7 @@ def evaluate(
             id=columns.id,
             subgroups=listed(columns.subgroups) or [],
             compare=rivals,
+            timing=timing,
         )
         advance("Validating")
         evaluation = evidence.evaluate(cohort, scorer)

@@ -6,13 +6,24 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sevscore.tables.options import AS_IT_COMES, Reading, split_names
+from sevscore.tables.options import AS_IT_COMES, UNTIMED, Reading, Timing, split_names
 
-__all__ = ["AS_IN_TRAINING", "AS_IT_COMES", "CohortColumns", "Names", "ReadingOptions", "TableFile", "listed"]
+__all__ = [
+    "AS_IN_TRAINING",
+    "AS_IT_COMES",
+    "UNTIMED",
+    "CohortColumns",
+    "Names",
+    "ReadingOptions",
+    "TableFile",
+    "TimingOptions",
+    "listed",
+]
 
 TableFile = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 """A table's path; `-` is standard input."""
 ReadingOptions = Annotated[Reading, Parameter(name="*", group="Reading the table")]
+TimingOptions = Annotated[Timing, Parameter(name="*", group="Timed observations")]
 Names = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)]
 """Names or labels separated by commas. The option may be repeated; `listed` reads it."""
 

@@ -7,7 +7,16 @@ from cyclopts import Parameter
 
 from sevscore.cli import need_training_extra, notify
 from sevscore.cli.inspect import show_written
-from sevscore.cli.options import AS_IN_TRAINING, AS_IT_COMES, CohortColumns, ReadingOptions, TableFile, listed
+from sevscore.cli.options import (
+    AS_IN_TRAINING,
+    AS_IT_COMES,
+    UNTIMED,
+    CohortColumns,
+    ReadingOptions,
+    TableFile,
+    TimingOptions,
+    listed,
+)
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
 
@@ -22,6 +31,7 @@ def recalibrate(
     thresholds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: int = 0,
     replace: bool = False,
+    timing: TimingOptions = UNTIMED,
     reading: ReadingOptions = AS_IT_COMES,
 ) -> None:
     """Adapt a model's probabilities and thresholds to a new site. Every patient's score stays the same.
@@ -52,7 +62,13 @@ def recalibrate(
     check_destination(out, replace)
     with progress("Reading") as advance:
         cohort = read_cohort_for(
-            parent, file, reading, outcome=columns.outcome, id=columns.id, subgroups=listed(columns.subgroups) or []
+            parent,
+            file,
+            reading,
+            outcome=columns.outcome,
+            id=columns.id,
+            subgroups=listed(columns.subgroups) or [],
+            timing=timing,
         )
         # These imports load torch, which is slow, so a faulty table is reported before them.
         from sevscore_training import recalibration, release

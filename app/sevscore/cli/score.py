@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from sevscore.cli import SOME_REFUSED, notify
-from sevscore.cli.options import AS_IT_COMES, ReadingOptions, TableFile
+from sevscore.cli.options import AS_IT_COMES, UNTIMED, ReadingOptions, TableFile, TimingOptions
 from sevscore.cli.progress import Advance, progress
 from sevscore.errors import InputError
 from sevscore.tables.options import Order
@@ -29,6 +31,9 @@ def score(
     sort: bool = False,
     sort_by: Order | None = None,
     explain: bool = False,
+    every: Annotated[str | None, Parameter(group="Timed observations")] = None,
+    id: Annotated[str | None, Parameter(group="Timed observations")] = None,
+    timing: TimingOptions = UNTIMED,
     reading: ReadingOptions = AS_IT_COMES,
 ) -> int:
     """Score a table of patients.
@@ -49,6 +54,10 @@ def score(
         Sort by score, as --sort does, or by closeness to a worse category. Refused rows come first either way.
     explain
         Add each feature's contribution to the score.
+    every
+        Give each stay's course: a score for every such step, such as 1h, up to its moment of scoring.
+    id
+        The column that names the stay in both tables, if its name differs from that in training.
     """
     from sevscore import Scorer
     from sevscore.artifact.folder import DEMO_NOTICE
@@ -63,19 +72,29 @@ def score(
     source = os.fstat(0) if file == STANDARD_INPUT else file.stat()
     if out and out.is_file() and os.path.samestat(out.stat(), source):
         raise InputError("--out is the input, whose features would be lost. Name another file.")
+    if out and out.is_file() and timing.observations and out.samefile(timing.observations):
+        raise InputError("--out is the file of observations, which would be lost. Name another file.")
     scorer, tally = Scorer.load(model), Tally()
     if scorer.sidecar.card.demo:
         notify(DEMO_NOTICE)
     for finding in scorer.notices:
         notify(finding["message"])
+    expected, timeline = [feature.name for feature in scorer.sidecar.features], None
+    if scorer.sidecar.observed:
+        expected += [id or scorer.sidecar.observed.layout.id, timing.at or scorer.sidecar.observed.layout.at]
     with ExitStack() as stack:
         with progress("Reading"):
-            table = stack.enter_context(open_table(file, reading, [f.name for f in scorer.sidecar.features]))
-            scoring = TableScorer(scorer, table, reading.decimal, explain)
+            table = stack.enter_context(open_table(file, reading, expected))
+            if timing != UNTIMED or every or id:
+                from sevscore.tables.timeline import Timeline
+
+                timeline = Timeline.open(scorer, table, timing, reading, id, every)
+                table = timeline.table
+            scoring = TableScorer(scorer, table, reading.decimal, explain, timeline)
         with whole_file(out, source=source) as target, progress("Scoring") as advance:
             frames = tally.count(scoring, advance)
             write(sort_frames(frames, sort_by or "score") if sort or sort_by else frames, target)
-    for notice in scoring.binding.notices:
+    for notice in [*scoring.binding.notices, *(timeline.notices if timeline else [])]:
         notify(notice)
     for name, new in scoring.renamed.items():
         notify(f"The input's column {name} is passed on as {new}.")

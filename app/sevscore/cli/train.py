@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from sevscore.cli import need_training_extra, notify
 from sevscore.cli.inspect import show_written
-from sevscore.cli.options import AS_IT_COMES, Names, ReadingOptions, TableFile, listed
+from sevscore.cli.options import AS_IT_COMES, UNTIMED, Names, ReadingOptions, TableFile, TimingOptions, listed
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
 
@@ -36,6 +36,7 @@ def train(
     config: Path | None = None,
     write_config: Path | None = None,
     replace: bool = False,
+    timing: TimingOptions = UNTIMED,
     reading: ReadingOptions = AS_IT_COMES,
 ) -> None:
     """Train, validate and export a model from a table.
@@ -93,7 +94,7 @@ def train(
     from sevscore_training.calibration.thresholds import parse_rule
     from sevscore_training.config import Config
     from sevscore_training.export.publish import check_destination
-    from sevscore_training.intake import summary, survey
+    from sevscore_training.intake import summary, survey, survey_timed
     from sevscore_training.intake.draft import draft_config
     from sevscore_training.predictions import predictions_table, row_keys
 
@@ -109,17 +110,23 @@ def train(
         encoder=encoder,
         thresholds=thresholds,
         seed=seed,
+        layout=listed([timing.layout] if timing.layout else None),
+        **{name: getattr(timing, name) for name in ("at", "known", "times", "zone")},
     )
-    _check_outputs(file, out, write_config, replace)
-    if predictions:
-        _check_predictions(predictions, file, out, replace)
+    if not timing.observations and (settings.layout or settings.at):
+        raise InputError("--layout and --at describe timed observations. Name their table with --observations.")
+    for source in filter(None, [file, timing.observations]):
+        _check_outputs(source, out, write_config, replace)
+        if predictions:
+            _check_predictions(predictions, source, out, replace)
     if out:
         check_destination(out, replace)
     if len(settings.order) > 1:
         parse_rule(settings.thresholds, len(settings.order))
 
     with progress("Reading"):
-        found = survey(file, settings, reading)
+        observed = timing.observations
+        found = survey_timed(file, observed, settings, reading) if observed else survey(file, settings, reading)
     # A config is most wanted when the table cannot be trained on yet.
     cohort = None if found.problems and not out else found.cohort()
     if cohort:

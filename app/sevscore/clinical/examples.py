@@ -20,7 +20,7 @@ ACTIVE = "http://terminology.hl7.org/CodeSystem/condition-clinical|active"
 
 def example_parameters(model: Model, now: datetime) -> Json:
     """The body of `RiskAssessment/$score`. It holds its own time, so it never goes stale."""
-    features = model.sidecar.features
+    features = model.subjects
     resources = [_patient(features, now.date()), *_observations(features, now), *_conditions(features)]
     return {
         "resourceType": "Parameters",
@@ -35,7 +35,7 @@ def example_parameters(model: Model, now: datetime) -> Json:
 
 def example_hook_call(model: Model, now: datetime) -> Json:
     """The body of a `patient-view` call. Each search is answered with all the records of its type."""
-    features = model.sidecar.features
+    features = model.subjects
     fetched = {
         "Patient": _patient(features, now.date()),
         "Observation": _bundle("searchset", _observations(features, now)),

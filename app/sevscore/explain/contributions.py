@@ -26,12 +26,14 @@ def reference_score(model: Model) -> float:
 
 
 def contributions(model: Model, values: Floats) -> Floats:
-    """Each feature's part in the gap between a patient's score and the typical patient's: (patients, features).
+    """Each feature's part in the gap between a patient's score and the typical patient's: (patients, subjects).
 
+    The summaries of one measurement take their turn together, and so have one part.
     `values` is (patients, features), for patients whom the rules accept. The parts are in units of the score.
     """
-    own, weights = _mixtures(len(model.typical))
-    parts = np.empty(values.shape)
+    own, weights = _mixtures(len(model.subjects))
+    own = own[:, model.subject_of]
+    parts = np.empty((len(values), len(model.subjects)))
     step = max(1, CELLS_AT_ONCE // own.size)
     for start in range(0, len(values), step):
         mixed = np.where(own, values[start : start + step, None], model.typical)

@@ -34,11 +34,14 @@ class TippingPoint(TypedDict):
 
 
 def tipping_points(model: Model, patient: Floats) -> list[TippingPoint]:
-    """A feature that is missing has no nearest value, and so no tipping point."""
+    """A feature that is missing has no nearest value, and so no tipping point. Nor has a summary over a window,
+    which cannot change alone.
+    """
     assessed, _ = model.score_matrix(patient[None])
     return [
         point
         for column in np.flatnonzero(~np.isnan(patient)).tolist()
+        if not (summary := model.sidecar.features[column].summary) or not summary.hours
         for point in _Search(model, patient, column, assessed.score[0], assessed.category[0]).points()
     ]
 

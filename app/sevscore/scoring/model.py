@@ -48,6 +48,10 @@ class Model:
         self.rules = Rules(sidecar)
         self.scale = Scale(sidecar)
         self.typical: Floats = np.array([feature.typical for feature in sidecar.features])
+        self.subjects = sidecar.subjects
+        places = {subject.name: place for place, subject in enumerate(self.subjects)}
+        self.subject_of = [places[feature.subject] for feature in sidecar.features]
+        """For each feature, the position of its subject."""
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -89,9 +93,12 @@ class Model:
         """Score patients given as JSON gives them, in one run of the model. Each is refused or scored by itself."""
         return [*self.answers(self.score_matrix(*self.reader.read_many(patients)))]
 
-    def score_matrix(self, values: Floats, faults: Faults | None = None) -> Results:
-        """Judge and score a matrix of values, of shape (patients, features). Those with `faults` are refused."""
-        verdict = self.rules.judge(values, faults)
+    def score_matrix(self, values: Floats, faults: Faults | None = None, remarks: Faults | None = None) -> Results:
+        """Judge and score a matrix of values, of shape (patients, features).
+
+        Those with `faults` are refused, and `remarks` join the others' warnings.
+        """
+        verdict = self.rules.judge(values, faults, remarks)
         if verdict:
             values = np.where(verdict.refused[:, None], self.typical, verdict.values)
         scores, probabilities, sd = self.graph.run_all(values)
@@ -108,13 +115,15 @@ class Model:
         return self._with_findings(answers, results.verdict) if results.verdict or self.notices else answers
 
     def _with_findings(self, answers: Iterator[Answer], verdict: Verdict | None) -> Iterator[Answer | Refused]:
-        remarked = {*np.flatnonzero(verdict.codes.any(axis=1) | verdict.refused).tolist()} if verdict else ()
+        remarked = (
+            {*np.flatnonzero(verdict.codes.any(axis=1) | verdict.refused).tolist(), *verdict.remarks} if verdict else ()
+        )
         for row, answer in enumerate(answers):
             if verdict and row in remarked:
                 if verdict.refused[row]:
                     yield Refused(self.rules.reasons(verdict, row))
                     continue
-                answer["warnings"] = self.rules.findings(verdict.codes[row].tolist())
+                answer["warnings"] = verdict.remarks.get(row, []) + self.rules.findings(verdict.codes[row].tolist())
             answer["warnings"] += [notice.copy() for notice in self.notices]
             yield answer
 

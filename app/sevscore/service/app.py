@@ -11,11 +11,12 @@ from starlette.exceptions import HTTPException
 from sevscore import logs
 from sevscore.service.errors import handle_error
 from sevscore.service.middleware import RequestMiddleware
+from sevscore.service.openapi import route as openapi
 from sevscore.service.routes import cds_hooks, fhir, inference, models, operations, pages, scoring
 from sevscore.service.settings import Settings
 from sevscore.service.state import Service
 
-ROUTERS = [module.router for module in (scoring, models, inference, fhir, cds_hooks, operations, pages)]
+ROUTERS = [module.router for module in (scoring, models, inference, fhir, cds_hooks, operations, pages, openapi)]
 EXPOSED_HEADERS = ["Content-Disposition", "Retry-After", "X-Model-Version", "X-Request-Id", inference.JSON_LENGTH]
 
 
@@ -52,7 +53,7 @@ def app_for(service: Service, telemetry: bool = True) -> FastAPI:
         redirect_slashes=False,
         # Its logs would hold the messages of exceptions, and so perhaps a patient's values.
         telemetry={"tracing": telemetry, "metrics": telemetry, "logs": False},
-        # The document depends on the loaded models and on the caller's key, so `routes/pages.py` serves it.
+        # The document depends on the loaded models and on the caller's key, so `openapi/route.py` serves it.
         openapi_url=None,
         exception_handlers={HTTPException: handle_error},
     )

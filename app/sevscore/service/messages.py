@@ -6,15 +6,17 @@ from pydantic import ConfigDict, Field, GetPydanticSchema, InstanceOf, TypeAdapt
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
+from sevscore.errors import Refused
 from sevscore.explain import Explanation
+from sevscore.observations.patient import TIME, Reading, summarise_patient
 from sevscore.scoring.assessment import Answer, ModelId
-from sevscore.scoring.model import Result
-from sevscore.scoring.rules import Faults
+from sevscore.scoring.model import Model, Result
 from sevscore.service.documents import Repeating, shape_errors
 from sevscore.service.responses import ApiError, Problem
-from sevscore.serving.dispatcher import Origin, Patient, PatientId, faults_of
+from sevscore.serving.dispatcher import Origin, Patient, PatientId
 
 PATIENT_SHAPE = '{"id": optional text of up to 256 characters or a whole number, "features": {"NAME": VALUE, ...}}'
+TIMED_SHAPE = '{"time": ..., "observations": [{"name": ..., "time": ..., "value": ..., "unit": optional}, ...]}'
 BATCH_SHAPE = '{"patients": [{"id": ..., "features": {...}}, ...]}'
 
 T = TypeVar("T")
@@ -26,13 +28,22 @@ _ID = core_schema.union_schema(
 Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 
 
+SentId = Annotated[Id | None, Field(description="Any text or whole number. It is echoed in the answer.")]
 EchoedId = Annotated[PatientId, Field(description="The id that was sent, or null.")]
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
 class PatientBody(TypedDict, Generic[T]):
-    id: NotRequired[Annotated[Id | None, Field(description="Any text or whole number. It is echoed in the answer.")]]
+    id: NotRequired[SentId]
     features: Annotated[T, Field(description="The patient's values by name. One that is absent or null is missing.")]
+
+
+@with_config(ConfigDict(extra="forbid", strict=True))
+class TimedBody(TypedDict, Generic[T]):
+    id: NotRequired[SentId]
+    time: Annotated[str | float, Field(description=f"The moment of scoring. Nothing later is used. {TIME}")]
+    observations: Annotated[list[Reading], Field(description="The stay's readings, in any order.", fail_fast=True)]
+    features: NotRequired[Annotated[T, Field(description="The values that are fixed, by name.")]]
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
@@ -73,15 +84,18 @@ class BatchResults(TypedDict):
 # The features pass as they are, for the model's reader to validate.
 _AnyPatient = PatientBody[InstanceOf[dict[str, Any]]]
 _patient = TypeAdapter(_AnyPatient).validator.validate_python
-_are_patients = TypeAdapter(Annotated[list[_AnyPatient], Field(fail_fast=True)]).validator.isinstance_python
+_timed = TypeAdapter(TimedBody[InstanceOf[dict[str, Any]]]).validator.validate_python
+are_plain = TypeAdapter(Annotated[list[_AnyPatient], Field(fail_fast=True)]).validator.isinstance_python
 _batch = TypeAdapter(BatchBody[InstanceOf[list[Any]]]).validator.validate_python
 _is_id = TypeAdapter(Id, config=ConfigDict(strict=True)).validator.isinstance_python
 
 
-def read_patient(origin: Origin, given: Any) -> Patient:
+def read_patient(model: Model, origin: Origin, given: Any) -> Patient:
     """A patient, with whatever is wrong with the JSON around their features as their faults."""
     if type(given) is Repeating:
         return Patient(origin, None if "id" in given.names else _id_of(given), given, given.errors)
+    if model.sidecar.observed and not (isinstance(given, dict) and given.keys() - {"id"} == {"features"}):
+        return _read_timed(model, origin, given)
     try:
         body = _patient(given)
     except ValidationError as error:
@@ -90,12 +104,20 @@ def read_patient(origin: Origin, given: Any) -> Patient:
     return Patient(origin, body.get("id"), features, features.errors if type(features) is Repeating else ())
 
 
-def read_patients(origin: Origin, given: list[Any], may_repeat: bool) -> tuple[list[PatientId], list[Any], Faults]:
-    """`read_patient` for each, as ids, features and faults. If all is well, one call checks them all."""
-    if not may_repeat and _are_patients(given):
-        return [body.get("id") for body in given], [body["features"] for body in given], {}
-    patients = [read_patient(origin, body) for body in given]
-    return [patient.id for patient in patients], [patient.features for patient in patients], faults_of(patients)
+def _read_timed(model: Model, origin: Origin, given: Any) -> Patient:
+    try:
+        body = _timed(given)
+    except ValidationError as error:
+        return Patient(origin, _id_of(given), {}, shape_errors(error, TIMED_SHAPE))
+    fixed = body.get("features", {})
+    try:
+        for part in (fixed, *given["observations"]):
+            if type(part) is Repeating:
+                raise Refused(part.errors)
+        summarised = summarise_patient(model, fixed, body["time"], body["observations"])
+    except Refused as refused:
+        return Patient(origin, body.get("id"), fixed, refused.errors)
+    return Patient(origin, body.get("id"), summarised.features, (), summarised)
 
 
 def _id_of(given: Any) -> PatientId:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sevscore.arrays import Floats
 from sevscore.errors import Finding, Refused
+from sevscore.observations.patient import Summarised
 from sevscore.scoring.assessment import Answer
 from sevscore.scoring.model import Model, Results
 from sevscore.scoring.rules import Faults
@@ -34,6 +35,8 @@ class Patient:
     """As they were sent."""
     faults: Sequence[Finding] = ()
     """Why the protocol could not read the patient, who is then refused."""
+    summarised: Summarised | None = None
+    """How the features came about, if they were worked out from a record or from observations."""
 
 
 @dataclass(slots=True)
@@ -63,8 +66,7 @@ class Dispatcher:
         await asyncio.sleep(0)
         if group.answers is None:
             self._groups.pop(key, None)
-            features = [member.features for member in group.patients]
-            results = model.score_matrix(*model.reader.read_many(features, faults_of(group.patients)))
+            results = score_patients(model, group.patients)
             answers = [*model.answers(results)]
             group.recorded = self._count_and_record(model, results, group.patients, answers)
             group.answers = answers
@@ -95,8 +97,15 @@ class Dispatcher:
         return asyncio.wrap_future(self._audit.record(entries))
 
 
-def faults_of(patients: Sequence[Patient]) -> Faults:
-    return {row: [*patient.faults] for row, patient in enumerate(patients) if patient.faults}
+def score_patients(model: Model, patients: Sequence[Patient]) -> Results:
+    faults: Faults = {}
+    remarks: Faults = {}
+    for row, patient in enumerate(patients):
+        if patient.faults:
+            faults[row] = [*patient.faults]
+        if patient.summarised and patient.summarised.warnings:
+            remarks[row] = patient.summarised.warnings
+    return model.score_matrix(*model.reader.read_many([patient.features for patient in patients], faults), remarks)
 
 
 def matrix_patients(model: Model, origin: Origin, ids: Iterable[PatientId], values: Floats) -> Iterator[Patient]:

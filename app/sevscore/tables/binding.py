@@ -22,7 +22,10 @@ from sevscore.tables.read.table import Chunk, Table, listing
 class Binding:
     """Which column holds each feature. Features are bound by name, never by position."""
 
-    def __init__(self, table: Table, features: Sequence[Feature], decimal: Decimal | None = None) -> None:
+    def __init__(
+        self, table: Table, features: Sequence[Feature], decimal: Decimal | None = None, timed: bool = False
+    ) -> None:
+        """With `timed`, observations will supply the summaries, so the table needs no column for those."""
         headers = Headers(table, features)
         self._table, self.features, self._matches = table, features, headers.matches
         self.columns = [match.columns[0] if match else None for match in headers.matches]
@@ -30,6 +33,12 @@ class Binding:
         self.others = [column for column in table.columns if column not in used]
         bound = [*zip(features, self.columns, strict=True)]
         absent = [feature for feature, column in bound if column is None]
+        summaries = [feature for feature in features if feature.summary and feature.summary.hours]
+        if summaries and not timed and all(feature in absent for feature in summaries):
+            raise InputError(
+                f"This model takes timed observations. Give them beside {table.name}, with --observations."
+            )
+        absent = [feature for feature in absent if not (timed and feature.summary)]
         check_absent(table, features, absent, self.others)
         self.warnings = headers.warnings
         self.notices = [*table.notices, *headers.notices, *headers.warnings]

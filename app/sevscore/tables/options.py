@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 Decimal = Literal["point", "comma"]
@@ -28,6 +29,25 @@ class Reading:
 
 
 AS_IT_COMES = Reading()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    observations: Path | None = None
+    """A table of timed observations, or a FHIR bulk export. The first table then has a row for each stay and moment."""
+    layout: str | None = None
+    """The observations' columns: TIME,NAME,VALUE and perhaps UNIT, or TIME alone if each measurement has a column."""
+    at: str | None = None
+    """The stays' column with the moment of scoring, or one moment for all, such as 24h."""
+    known: str | None = None
+    """The observations' column with the time at which each became known, if that may be later than it was taken."""
+    times: str | None = None
+    """How to read times that do not show it: seconds, minutes, hours, days, day-first or month-first."""
+    zone: str | None = None
+    """The zone of times that name none, such as Europe/London."""
+
+
+UNTIMED = Timing()
 
 
 def split_names(text: str) -> list[str]:

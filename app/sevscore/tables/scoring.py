@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -15,13 +16,16 @@ from sevscore.errors import summarise
 from sevscore.explain.contributions import contributions, reference_score
 from sevscore.scoring.assessment import SCALARS, Assessments
 from sevscore.scoring.model import Model
-from sevscore.scoring.rules import Code, Verdict
+from sevscore.scoring.rules import Code, Faults, Verdict
 from sevscore.tables.binding import Binding
 from sevscore.tables.options import Decimal
 from sevscore.tables.read.labels import key
 from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
 from sevscore.tables.read.quantities import AT_BOUND
 from sevscore.tables.read.table import Chunk, Table
+
+if TYPE_CHECKING:
+    from sevscore.tables.timeline import Timeline
 
 MOST_THREADS = 4
 ROWS_EXPLAINED = 1_000  # At a time: explaining is slow, and Ctrl-C waits for the threads.
@@ -42,9 +46,16 @@ class Scored:
 
 
 class TableScorer:
-    def __init__(self, model: Model, table: Table, decimal: Decimal | None = None, explain: bool = False) -> None:
-        self._model, self._table, self._explain = model, table, explain
-        self.binding = Binding(table, model.sidecar.features, decimal)
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        decimal: Decimal | None = None,
+        explain: bool = False,
+        timeline: "Timeline | None" = None,
+    ) -> None:
+        self._model, self._table, self._explain, self._timeline = model, table, explain, timeline
+        self.binding = Binding(table, model.sidecar.features, decimal, timed=bool(timeline))
         self._messages: dict[int, str] = {}
         self.results = [
             *SCALARS,
@@ -52,7 +63,7 @@ class TableScorer:
             *("warnings", "error"),
         ]
         if explain:
-            self.results += ["reference_score", *(f"contribution_{f.name}" for f in model.sidecar.features)]
+            self.results += ["reference_score", *(f"contribution_{f.name}" for f in model.subjects)]
         self.renamed = make_room(self.binding.others, self.results)
 
     def chunks(self) -> Iterator[Scored]:
@@ -72,7 +83,8 @@ class TableScorer:
 
     def score(self, chunk: Chunk) -> Scored:
         values, bounded = self.binding.read(chunk)
-        assessed, verdict = self._model.score_matrix(values)
+        faults, remarks = self._timeline.complete(chunk.cells, values) if self._timeline else (None, None)
+        assessed, verdict = self._model.score_matrix(values, faults, remarks)
         results = [
             *(self._column(assessed, name) for name in SCALARS),
             *map(pl.Series, assessed.probabilities.T),
@@ -80,7 +92,7 @@ class TableScorer:
         warnings = errors = pl.Series(dtype=pl.String).extend_constant(None, len(values))
         explained = self._contributions(values, verdict) if self._explain else []
         if verdict:
-            warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None])
+            warnings = self._words(verdict.codes, (verdict.codes > 0) & ~verdict.refused[:, None], verdict.remarks)
         for position in np.flatnonzero(bounded.any(axis=0)).tolist():
             note = pl.lit(f"{self.binding.features[position].name} is {AT_BOUND}.")
             warnings = _joined(warnings, pl.when(pl.Series(bounded[:, position])).then(note))
@@ -115,7 +127,7 @@ class TableScorer:
     def _errors(self, chunk: Chunk, verdict: Verdict) -> pl.Series:
         reasons = verdict.codes >= Code.REQUIRED
         reasons[[*chunk.faults]] = False
-        errors = self._words(verdict.codes, reasons)
+        errors = self._words(verdict.codes, reasons, verdict.faults)
         ambiguous = np.zeros(len(errors), bool)
         for feature, column, codes in zip(self.binding.features, self.binding.columns, verdict.codes.T, strict=True):
             unread = np.flatnonzero(codes == Code.WRONG_TYPE)
@@ -125,8 +137,11 @@ class TableScorer:
         faults = [f"Row {chunk.rows[position]} {fault}" for position, fault in chunk.faults.items()]
         return errors.scatter([*chunk.faults], faults) if faults else errors
 
-    def _words(self, codes: NDArray[np.uint8], wanted: Flags) -> pl.Series:
-        """For each row, the rules' messages for its wanted codes; null where it has none."""
+    def _words(self, codes: NDArray[np.uint8], wanted: Flags, earlier: Faults) -> pl.Series:
+        """For each row, its `earlier` findings and the rules' messages for its wanted codes; null where it has none."""
+        if earlier:
+            first = pl.Series([summarise(earlier.get(row, [])) or None for row in range(len(codes))], dtype=pl.String)
+            return _joined(first, pl.lit(self._words(codes, wanted, {})))
         words = pl.Series(dtype=pl.String).extend_constant(None, len(codes))
         rows, columns = np.nonzero(wanted)
         if not len(rows):
@@ -139,7 +154,11 @@ class TableScorer:
             .group_by("row", maintain_order=True)
             .agg("message")
         )
-        return words.scatter(joined["row"], joined["message"].list.join(" "))
+        messages = joined["message"]
+        if self._model.sidecar.observed:
+            # The summaries of one measurement share their messages.
+            messages = messages.list.unique(maintain_order=True)
+        return words.scatter(joined["row"], messages.list.join(" "))
 
     def _message(self, finding: int) -> str:
         if finding not in self._messages:

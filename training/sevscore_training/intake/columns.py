@@ -156,7 +156,8 @@ class ColumnReader:
                 f"{self.name} is named like the measurement {by_name[0].name}, but its values or its unit do not show "
                 "that it is, so it is a plain number. If it is, declare its `measure` and `unit` in the config."
             )
-        column = self._feature("number", [], self._tamed(values, notices), {"unit": unit} | self._facts_of(scale))
+        facts = {"unit": unit} | quantities.facts_of(self.declared, scale, self.children)
+        column = self._feature("number", [], self._tamed(values, notices), facts)
         return replace(column, notices=notices) if column.feature else column
 
     def _in_one_unit(self, found: Quantities, unit: str | None, notices: list[str]) -> Floats:
@@ -213,20 +214,6 @@ class ColumnReader:
         """This goes into the model's report, so it names neither the file nor a value."""
         rows = [str(row) for row in self.sheet.rows[cells]]
         return f"{self.name} in row{'s' * (len(rows) > 1)} {listing(rows, most=5)}"
-
-    def _facts_of(self, scale: Scale | None) -> dict[str, Any]:
-        """What the config declares of a number and, where it is silent, what the catalogue knows."""
-        declared = self.declared
-        if not scale:
-            return {"limits": declared.limits, "normal": declared.normal}
-        floors, ceilings = zip(scale.limits, declared.limits or scale.limits, strict=True)
-        return {
-            "measure": scale.measurement.name,
-            "unit": declared.unit or scale.unit,
-            "limits": (max(floors), min(ceilings)),
-            "normal": declared.normal or (None if self.children else scale.normal),
-            "fhir": declared.fhir or scale.fhir,
-        }
 
     def _levels(self, labels: Labels) -> list[str]:
         found = {key(label) for label in labels.names}

@@ -25,8 +25,8 @@ def draft_config(found: Survey, leaking: list[str]) -> str:
         card=config.card.model_dump(exclude_defaults=True),
         card_fields=Card.model_fields,
         declared={
-            table.find(name): feature.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-            for name, feature in config.features.items()
+            table.find(name) or name: feature.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+            for name, feature in (config.features | (found.timed.declared if found.timed else {})).items()
         },
         leaking=leaking,
     )

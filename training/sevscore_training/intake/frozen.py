@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from sevscore.errors import InputError, summarise
 from sevscore.scorer import Scorer
 from sevscore.scoring.rules import Code
 from sevscore.tables.binding import Binding
-from sevscore.tables.options import AS_IT_COMES, Reading
+from sevscore.tables.options import AS_IT_COMES, UNTIMED, Reading, Timing
 from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
 from sevscore.tables.read.quantities import AT_BOUND
+from sevscore.tables.timeline import Timeline
 from sevscore_training.cohort import Cohort
 from sevscore_training.intake.groups import read_patients, read_subgroups
 from sevscore_training.intake.outcomes import read_outcomes
@@ -28,6 +30,7 @@ def read_cohort_for(
     id: str | None = None,
     subgroups: Sequence[str] = (),
     compare: Sequence[str] = (),
+    timing: Timing = UNTIMED,
 ) -> Cohort:
     """Rows that the model would refuse are left out and counted. A category may have no rows."""
     sidecar, rules = scorer.sidecar, scorer.rules
@@ -40,13 +43,18 @@ def read_cohort_for(
     if outcomes.problem:
         raise InputError(outcomes.problem)
 
-    binding = Binding(table, sidecar.features, reading.decimal)
+    timeline = Timeline.open(scorer, table, timing, reading, id) if timing != UNTIMED else None
+    binding = Binding(timeline.table if timeline else table, sidecar.features, reading.decimal, timed=bool(timeline))
     values, bounded = map(np.vstack, zip(*map(binding.read, table.chunks()), strict=True))
+    faults = None
+    if timeline:
+        faults, _ = timeline.complete(pl.concat(chunk.cells for chunk in table.chunks()), values)
+        id, binding.notices = timeline.id, binding.notices + timeline.notices
     kept = outcomes.categories >= 0
     left_out, notices, blank = outcomes.left_out, binding.notices, outcomes.blank
     for position in np.flatnonzero(bounded.any(axis=0)).tolist():
         notices.append(f"Some values of {sidecar.features[position].name} are {AT_BOUND}.")
-    _, verdict = scorer.score_matrix(values)
+    _, verdict = scorer.score_matrix(values, faults)
     if verdict:
         values, refused = verdict.values, verdict.refused & kept
         blank = blank & ~verdict.refused
@@ -56,7 +64,7 @@ def read_cohort_for(
                 if name and feature.kind == "number" and is_ambiguous(sheet[name].filter(unread)).any():
                     raise InputError(f"{sheet.first(unread & is_ambiguous(sheet[name]), name)}: {AMBIGUITY}")
             first = refused.argmax()
-            why = f"row {sheet.rows[first]}: {summarise(rules.findings(verdict.codes[first].tolist()))}"
+            why = f"row {sheet.rows[first]}: {summarise(rules.reasons(verdict, int(first)))}"
             kept = kept & ~refused
             if not kept.any():
                 raise InputError(f"The model refuses every row of {table.name}; {why}")

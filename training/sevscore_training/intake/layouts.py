@@ -10,7 +10,7 @@ from sevscore_training.intake.sheet import Sheet
 
 ROWS_EXAMINED = 2_000
 FEWEST_MEASUREMENTS = 3
-RESHAPE = "Reshape it to a row for each patient, with a column for each measurement as it was known at scoring time."
+HOW = "Train on it as timed observations, which docs/observations.md explains: sevscore train {0} --observations {0}"
 
 _NAMES_THE_MEASUREMENT = re.compile(r"(parameter|param|variable|measurement|measure|item|lab|test)(name|id|cd|code)?")
 _NAMES_THE_VALUE = re.compile(r"(result|lab)?(value|result)(num|asnumber)?")
@@ -23,7 +23,8 @@ def check_layout(sheet: Sheet, columns: Sequence[str]) -> None:
         if name_key(column) in ("redcaprepeatinstrument", "repeatinstrument") and sheet.labels(column).names:
             raise InputError(
                 f"{name} is a REDCap export with repeating instruments: {column} marks rows that each hold one form, "
-                f"apart from the patient's outcome. {RESHAPE}"
+                f"apart from the patient's outcome. {HOW.format(name)} --id {sheet.table.columns[0]} --layout TIME "
+                "--at MOMENT. TIME is the forms' field for when they were filled in: export it if it is not there."
             )
     values = [column for column in columns if _NAMES_THE_VALUE.fullmatch(name_key(column))]
     has_values = any(len(sheet.labels(column).names) > 10 for column in values)
@@ -36,6 +37,7 @@ def check_layout(sheet: Sheet, columns: Sequence[str]) -> None:
         if has_values + listed + titled >= 2:
             examples = f" ({', '.join(measurements[:8])})" if listed else ""
             raise InputError(
-                f"{name} is in long format, with a row for each measurement, which {column} names{examples}. {RESHAPE} "
+                f"{name} is in long format, with a row for each measurement, which {column} names{examples}. "
+                f"{HOW.format(name)} --id STAY --layout TIME,{column},{(values or ['VALUE'])[0]} --at MOMENT. "
                 f"If that is not so, leave {column} out with --ignore, or give it a table in the config."
             )

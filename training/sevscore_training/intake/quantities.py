@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,20 @@ def measure_of(column: str, declared: FeatureConfig, present: Floats, children: 
         return _declared_scale(column, catalogue().measurements[declared.measure], declared.unit, present, children)
     scale = recognise(column, declared.unit, present, children)
     return None if scale and _runs_past_the_limits(scale, present) else scale
+
+
+def facts_of(declared: FeatureConfig, scale: Scale | None, children: bool) -> dict[str, Any]:
+    """What the config declares of a number and, where it is silent, what the catalogue knows."""
+    if not scale:
+        return {"limits": declared.limits, "normal": declared.normal}
+    floors, ceilings = zip(scale.limits, declared.limits or scale.limits, strict=True)
+    return {
+        "measure": scale.measurement.name,
+        "unit": declared.unit or scale.unit,
+        "limits": (max(floors), min(ceilings)),
+        "normal": declared.normal or (None if children else scale.normal),
+        "fhir": declared.fhir or scale.fhir,
+    }
 
 
 def unit_of(column: str, declared: FeatureConfig, found: Quantities, children: bool) -> str | None:

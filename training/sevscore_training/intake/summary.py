@@ -44,6 +44,10 @@ def show(found: Survey, cohort: Cohort) -> None:
         column.overflow = "fold"
     for understood in found.columns:
         table.add_row(*_row(understood, cohort.patients))
+    for measurement in found.timed.observed.measurements if found.timed else []:
+        labels = [f.summary.label for f in cohort.features if f.summary and f.summary.of == measurement.name]
+        values = f"{describe(measurement)}; takes {', '.join(labels)}"
+        table.add_row(measurement.name, "measurement", measurement.kind, f"{measurement.missing_share:.0%}", values)
     console.print(table)
     for notice in cohort.notices:
         console.print(f"Notice: {notice}", soft_wrap=True)

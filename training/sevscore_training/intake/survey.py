@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sevscore.arrays import Floats, Integers
-from sevscore.artifact.sidecar import Feature, Outcome
+from sevscore.artifact.sidecar import Feature, Observed, Outcome
 from sevscore.errors import InputError
 from sevscore.tables.binding import Binding
 from sevscore.tables.options import Reading
@@ -30,6 +30,19 @@ UNASKED = "not asked for"
 
 
 @dataclass(frozen=True)
+class Timed:
+    """What timed observations add to a table of stays."""
+
+    observed: Observed
+    summaries: list[Column]
+    declared: dict[str, FeatureConfig]
+    """What the config says of the measurements."""
+    notices: list[str]
+    without_outcome: Floats | None
+    """(rows with a blank outcome, summaries)."""
+
+
+@dataclass(frozen=True)
 class Survey:
     config: Config
     reading: Reading
@@ -39,6 +52,12 @@ class Survey:
     outcomes: Outcomes
     patients: Integers
     columns: list[Column]
+    timed: Timed | None = None
+
+    @property
+    def used(self) -> list[tuple[Feature, Column]]:
+        columns = [*self.columns, *(self.timed.summaries if self.timed else [])]
+        return [(column.feature, column) for column in columns if column.feature]
 
     @property
     def categories(self) -> Integers:
@@ -49,10 +68,10 @@ class Survey:
         problem, name = self.outcomes.problem, self.sheet.table.name
         problems = [problem] if problem else too_few(self.config.order, self.categories, self.patients)
         problems += [column.remark for column in self.columns if column.role == "unreadable"]
-        if not (problems or any(column.feature for column in self.columns)):
+        if not (problems or self.used):
             why = listing([f"{c.name} is {c.remark}" for c in self.columns if c.role == "left out"])
             problems.append(f"{name} has no column to learn from. Add one. {why}{'.' * bool(why)}".strip())
-        count = sum(column.feature is not None for column in self.columns)
+        count = len(self.used)
         if count > MOST_FEATURES:
             problems.append(
                 f"{name} has {count:,} features; a model may have {MOST_FEATURES:,}. Choose with --features."
@@ -64,7 +83,7 @@ class Survey:
         if problems:
             more = [f"There are {len(problems) - PROBLEMS_SHOWN} more."] * (len(problems) > PROBLEMS_SHOWN)
             raise InputError("\n".join([*problems[:PROBLEMS_SHOWN], *more]))
-        used = [(column.feature, column) for column in self.columns if column.feature]
+        used = self.used
         features, values = [feature for feature, _ in used], np.empty((len(self.sheet), len(used)))
         for position, (_, source) in enumerate(used):
             values[:, position] = source.values
@@ -87,6 +106,7 @@ class Survey:
                 *self._notices(),
                 *self._lost_age(features),
                 *(notice for _, column in used for notice in column.notices),
+                *(self.timed.notices if self.timed else []),
                 *suspicions.full_sets_of_dummies(features, values),
                 *suspicions.hidden_codes(features, values),
             ],
@@ -94,6 +114,7 @@ class Survey:
                 self.sheet, self.config.compare, self.config.missing, self.reading.decimal
             ),
             splits=read_splits(self.sheet, self.config, self.patients, categories),
+            observed=self.timed.observed if self.timed else None,
             bands=self.config.bands_by_category,
             leaking=[f.name for f, source in used if suspicions.leaks(f, source.values, categories)],
             without_outcome=self._without_outcome(features) if self.outcomes.blank.any() else None,
@@ -101,8 +122,10 @@ class Survey:
 
     def _without_outcome(self, features: list[Feature]) -> Floats:
         """As in the rows that count, a value that cannot be right is missing."""
-        binding = Binding(self.sheet.table, features, self.reading.decimal)
+        binding = Binding(self.sheet.table, features, self.reading.decimal, timed=bool(self.timed))
         values = np.vstack([*map(binding.matrix, replace(self.sheet, kept=self.outcomes.blank).table.chunks())])
+        if self.timed:
+            values[:, -len(self.timed.summaries) :] = self.timed.without_outcome
         floors, ceilings = np.transpose([feature.limits or (-np.inf, np.inf) for feature in features])
         return np.where(np.isfinite(values) & (values >= floors) & (values <= ceilings), values, np.nan)
 

@@ -69,9 +69,11 @@ def without_unused_features(model: FittedModel, cohort: Cohort) -> tuple[FittedM
     if not model.points:
         return model, cohort
     used = [column for column, feature in enumerate(cohort.features) if feature.name not in model.points.unused]
+    features = [cohort.features[column] for column in used]
     narrow = replace(
         cohort,
-        features=[cohort.features[column] for column in used],
+        features=features,
+        observed=cohort.observed and cohort.observed.only_for(features),
         values=cohort.values.take(used, axis=1),
         without_outcome=None if cohort.without_outcome is None else cohort.without_outcome.take(used, axis=1),
     )

@@ -54,10 +54,12 @@ class Inputs:
     @classmethod
     def fit(cls, features: list[Feature], values: Floats, rows: Integers) -> Self:
         """The ranges and typical values are the features' own, which are rounded so as to be no patient's."""
-        ramps, flagged = [], []
+        ramps: list[Column] = []
+        # The summaries of one window are missing together, so one flag serves them all.
+        flagged: dict[object, int] = {}
         for index, feature in enumerate(features):
             if np.isnan(values[rows, index]).any():
-                flagged.append(index)
+                flagged.setdefault((feature.subject, feature.summary and feature.summary.hours), index)
             if not feature.levels:
                 ramps += _ramps(index, feature, *(feature.training_range or (0, 1)))
         counts = np.array([len(feature.levels) for feature in features])
@@ -72,7 +74,7 @@ class Inputs:
             ramps,
             Pick(np.arange(len(features)).repeat(counts)),
             np.concatenate([np.arange(count, dtype=float) for count in counts]),
-            Pick(np.array(flagged, np.intp)),
+            Pick(np.array([*flagged.values()], np.intp)),
         )
 
     @property

@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import uuid4
 
+from sevscore.artifact.sidecar import Feature
 from sevscore.clinical.fhir.extraction import Extraction
 from sevscore.clinical.fhir.wording import (
     as_text,
@@ -24,7 +25,7 @@ LABEL_LENGTH = 28
 
 
 def score_card(model: Model, extraction: Extraction, answer: Explanation) -> dict[str, Any]:
-    sidecar, warnings = model.sidecar, patient_warnings(model, extraction, answer)
+    sidecar, warnings = model.sidecar, patient_warnings(model, answer)
     band = sidecar.categories.index(answer["category"])
     closeness = "in the highest band"
     distance = answer["distance_to_worse"]
@@ -81,15 +82,26 @@ def _card(model: Model, summary: str, paragraphs: list[str], *, calm: bool) -> d
 
 def _reasons(model: Model, extraction: Extraction, answer: Explanation) -> list[str]:
     parts = answer["contributions"]
-    largest = sorted(model.sidecar.features, key=lambda feature: -abs(parts[feature.name]))[:REASONS_SHOWN]
+    largest = sorted(model.subjects, key=lambda feature: -abs(parts[feature.name]))[:REASONS_SHOWN]
     reasons = []
     for feature in largest:
-        part, value = parts[feature.name], extraction.found[feature.name].value
-        shown = feature.show(float(f"{value:.5g}") if isinstance(value, float) else value)
+        part, shown = parts[feature.name], _state(model, feature, extraction, answer)
         if round(part, 2):
             verb = "Raises" if part > 0 else "Lowers"
-            reasons.append(f"{verb} the score by {abs(part):.2f}: {as_text(f'{feature.name} is {shown}')}")
+            reasons.append(f"{verb} the score by {abs(part):.2f}: {as_text(shown)}")
     return reasons
+
+
+def _state(model: Model, subject: Feature, extraction: Extraction, answer: Explanation) -> str:
+    """Such as "age is 81 years", or for a measurement, "heart rate, rising, now 128 /min"."""
+    own = [feature for feature in model.sidecar.features if feature.subject == subject.name]
+    latest = next((feature for feature in own if not feature.summary or feature.summary.take == "latest"), None)
+    value = extraction.features[latest.name] if latest else None
+    shown = subject.show(float(f"{value:.5g}") if isinstance(value, float) else value)
+    if own[0].name == subject.name:
+        return f"{subject.name} is {shown}"
+    words = [subject.name, answer.get("trends", {}).get(subject.name), latest and f"now {shown}"]
+    return ", ".join(word for word in words if word)
 
 
 def _lines(findings: list[Finding]) -> list[str]:

@@ -21,6 +21,8 @@ from sevscore.errors import InputError
 from sevscore.scoring.model import Model
 
 PATIENT = "{{context.patientId}}"
+# A search asks for this many Observations: enough to find the newest that is sound, or all of a window.
+NEWEST, WHOLE_WINDOW = 20, 1000
 LONGEST_CODE_LIST = 1500
 """Servers and proxies may refuse a URL of over 2,000 characters."""
 
@@ -80,10 +82,13 @@ def read_hook(model: Model, data: Any, moment: Moment) -> Extraction:
 
 def _searches(sidecar: Sidecar) -> dict[str, Search]:
     """The search for each feature that needs one."""
-    mappings = {feature.name: feature.fhir for feature in sidecar.features if feature.fhir}
+    mappings = {feature.name: feature.fhir for feature in sidecar.subjects if feature.fhir}
+    summarised = {feature.subject for feature in sidecar.features if feature.summary and feature.summary.hours}
     conditions = _condition_search([token for mapping in mappings.values() for token in mapping.condition])
     return {
-        name: conditions if mapping.condition else _observation_search(mapping)
+        name: conditions
+        if mapping.condition
+        else _observation_search(mapping, WHOLE_WINDOW if name in summarised else NEWEST)
         for name, mapping in mappings.items()
         if mapping.condition or mapping.observation
     }
@@ -97,10 +102,10 @@ def _condition_search(tokens: list[str]) -> Search:
     return Search(_key(query), query)
 
 
-def _observation_search(mapping: FhirMapping) -> Search:
+def _observation_search(mapping: FhirMapping, count: int) -> Search:
     def query(parameter: str, panels: list[str]) -> str:
         codes = _any_of(mapping.observation + panels)
-        return f"Observation?patient={PATIENT}&{parameter}={codes}&_sort=-date&_count=20"
+        return f"Observation?patient={PATIENT}&{parameter}={codes}&_sort=-date&_count={count}"
 
     # Every server has `code`, which finds a component through its panel. The key stands for what the mapping itself
     # asks for, so that it stays the same when the catalogue learns of another panel.

@@ -57,6 +57,8 @@ class Found:
     value: Value = None
     sources: list[Entry] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    readings: list[dict[str, Any]] = field(default_factory=list)
+    """For a measurement that the model summarises, these take the place of the value."""
 
 
 def refusal(code: str, message: str) -> Refused:

@@ -6,7 +6,8 @@ from sevscore.clinical.diagnoses import Diagnoses
 from sevscore.clinical.fhir.chart import MODIFIED, WITHHELD, Found, Records, Remark, Subject, Unavailable, Unusable
 from sevscore.clinical.fhir.course import Course
 from sevscore.clinical.fhir.resources import Condition, Entry, codes, is_modified, is_redacted, tokens
-from sevscore.clinical.fhir.times import Moment, Span
+from sevscore.clinical.fhir.times import Moment
+from sevscore.observations.look_back import Span
 
 WITHDRAWN = {"refuted", "entered-in-error"}
 CURRENT = {"active", "recurrence", "relapse"}

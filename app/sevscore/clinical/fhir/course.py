@@ -5,7 +5,8 @@ from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
 from sevscore.clinical.fhir.resources import Condition, Quantity
-from sevscore.clinical.fhir.times import ANY_TIME, Moment, Span
+from sevscore.clinical.fhir.times import Moment
+from sevscore.observations.look_back import ANY_TIME, Span
 
 DAYS_IN_UNIT = {"a": 365.25, "mo": 365.25 / 12, "wk": 7, "d": 1, "h": 1 / 24, "min": 1 / 1440}
 

@@ -9,8 +9,9 @@ from sevscore.artifact.sidecar import Feature, Value
 from sevscore.clinical.fhir.chart import MODIFIED, Found, Records, Remark, Subject, Unavailable, Unusable
 from sevscore.clinical.fhir.panels import holds_only_others, panels_of
 from sevscore.clinical.fhir.resources import Entry, Measurement, Observation, Quantity, codes, is_modified, tokens
-from sevscore.clinical.fhir.times import ANY_TIME, Moment, Span
-from sevscore.clinical.units import accepted_unit
+from sevscore.clinical.fhir.times import Moment
+from sevscore.observations.look_back import ANY_TIME, Span, latest_since
+from sevscore.observations.units import accepted_unit
 
 UCUM = "http://unitsofmeasure.org"
 RESULT_STATUSES = {"final", "amended", "corrected", "preliminary"}
@@ -26,7 +27,7 @@ OTHER_PANEL = Remark("passed_over", "is not in the latest panel, which holds onl
 
 
 @dataclass(slots=True)
-class _Reading:
+class Reading:
     when: Span
     entry: Entry
     observation: Observation
@@ -43,18 +44,18 @@ def find_observation(
     feature: Feature, mapping: FhirMapping, subject: Subject, records: Records, moment: Moment
 ) -> Found:
     start = moment.time - mapping.look_back
-    readings: list[_Reading] = []
+    readings: list[Reading] = []
     passed_over: list[tuple[Span, Remark]] = []
-    for reading in _readings(mapping, records, moment):
-        remark = _why_not_a_result(reading, subject, moment)
+    for reading in readings_of(mapping, records, moment):
+        remark = why_not_a_result(reading, subject, moment)
         if remark:
             passed_over.append((reading.when, remark))
         else:
             readings.append(reading)
 
     # Every reading that may be the newest has a say, so a bad one cannot hide behind an older good one.
-    since = max([start, *(reading.when.earliest for reading in readings)])
-    if records.more_pages and _later_pages(records, moment).latest >= since:
+    since = latest_since((reading.when for reading in readings), start)
+    if records.more_pages and later_pages(records, moment).latest >= since:
         raise Unavailable(f"The newest value of {feature.name} may be on a page that was not sent. Sort by -date.")
     newest = [reading for reading in readings if reading.when.latest >= since]
     remarks = list(dict.fromkeys(remark for when, remark in passed_over if when.latest >= since))
@@ -62,7 +63,7 @@ def find_observation(
         # A panel whose members are Observations of their own has the same time as they do.
         if panel.when.latest < since or any(reading.when == panel.when for reading in newest):
             continue
-        remark = _why_not_a_result(panel, subject, moment)
+        remark = why_not_a_result(panel, subject, moment)
         if not (remark or holds_only_others(panel.observation)):
             raise Unusable(UNREAD_PANEL)
         remarks = list(dict.fromkeys([*remarks, remark or OTHER_PANEL]))
@@ -88,22 +89,22 @@ def _window(mapping: FhirMapping) -> str:
     return unit if count == 1 else f"{count:g} {unit}s"
 
 
-def _readings(mapping: FhirMapping, records: Records, moment: Moment) -> list[_Reading]:
+def readings_of(mapping: FhirMapping, records: Records, moment: Moment) -> list[Reading]:
     found = {id(match[2]): match for token in mapping.observation for match in records.measurements.get(token, ())}
     # A panel that shares a code with its component is no reading by itself.
     panels = {id(observation) for _, observation, part in found.values() if part is not observation}
     return [
-        _Reading(_when(observation, moment), entry, observation, part)
+        Reading(when_taken(observation, moment), entry, observation, part)
         for key, (entry, observation, part) in found.items()
-        if key not in panels or _has_value(part)
+        if key not in panels or has_value(part)
     ]
 
 
-def _panels_without_it(mapping: FhirMapping, records: Records, moment: Moment) -> list[_Reading]:
+def _panels_without_it(mapping: FhirMapping, records: Records, moment: Moment) -> list[Reading]:
     """The panels that should hold the value, and have no part with one of its codes."""
     holding = {id(match[1]) for token in mapping.observation for match in records.measurements.get(token, ())}
     return [
-        _Reading(_when(observation, moment), entry, observation, part)
+        Reading(when_taken(observation, moment), entry, observation, part)
         for token in panels_of(mapping)
         for entry, observation, part in records.measurements.get(token, ())
         if id(observation) not in holding
@@ -114,11 +115,11 @@ def _goes_on(observation: Observation) -> bool:
     return observation.get("effectivePeriod", {}).keys() == {"start"} and "issued" in observation
 
 
-def _has_value(part: Measurement) -> bool:
+def has_value(part: Measurement) -> bool:
     return any(key.startswith("value") for key in part)
 
 
-def _when(observation: Observation, moment: Moment) -> Span:
+def when_taken(observation: Observation, moment: Moment) -> Span:
     period = observation.get("effectivePeriod", {})
     text = observation.get("effectiveDateTime") or observation.get("effectiveInstant")
     when = moment.read(text or period.get("end") or period.get("start"))
@@ -129,14 +130,14 @@ def _when(observation: Observation, moment: Moment) -> Span:
     return when or Span(ANY_TIME.earliest, (issued or ANY_TIME).latest)
 
 
-def _later_pages(records: Records, moment: Moment) -> Span:
+def later_pages(records: Records, moment: Moment) -> Span:
     """When the Observations on the pages not sent may date from: no later than this page's last, if it is sorted."""
-    ends = [_when(observation, moment).latest for observation in records.observations]
+    ends = [when_taken(observation, moment).latest for observation in records.observations]
     descending = len(set(ends)) > 1 and all(newer >= older for newer, older in pairwise(ends))
     return Span(ANY_TIME.earliest, ends[-1]) if descending and not records.unsorted else ANY_TIME
 
 
-def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Remark | None:
+def why_not_a_result(reading: Reading, subject: Subject, moment: Moment) -> Remark | None:
     observation, entry = reading.observation, reading.entry
     why = NO_RESULT_STATUSES.get(observation.get("status", ""))
     if why:
@@ -144,9 +145,7 @@ def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Re
     subject.check(observation.get("subject", {}), entry)
     if not all(subject.is_meant_by(focus, entry) for focus in observation.get("focus", ())):
         return Remark("passed_over", "has an Observation whose focus is not the patient, and was not used")
-    absence = reading.part.get("dataAbsentReason") or observation.get("dataAbsentReason", {})
-    reasons = codes(absence, "data-absent-reason")
-    if reasons and reasons <= NOT_MEASURED and not _has_value(reading.part):
+    if is_not_measured(reading):
         return Remark("passed_over", "has an Observation that says it was not measured")
     if moment.is_before(moment.read(observation.get("issued"))):
         return Remark("passed_over", "has an Observation that was issued after asOf, and was not used")
@@ -157,7 +156,13 @@ def _why_not_a_result(reading: _Reading, subject: Subject, moment: Moment) -> Re
     raise Unusable(Remark("future", "has a value dated in the future: check the sender's clock and time zone"))
 
 
-def _value(feature: Feature, mapping: FhirMapping, reading: _Reading) -> Value:
+def is_not_measured(reading: Reading) -> bool:
+    absence = reading.part.get("dataAbsentReason") or reading.observation.get("dataAbsentReason", {})
+    reasons = codes(absence, "data-absent-reason")
+    return bool(reasons) and reasons <= NOT_MEASURED and not has_value(reading.part)
+
+
+def _value(feature: Feature, mapping: FhirMapping, reading: Reading) -> Value:
     part = reading.part
     if is_modified(reading.entry, reading.observation, part):
         raise Unusable(MODIFIED)
@@ -171,13 +176,13 @@ def _value(feature: Feature, mapping: FhirMapping, reading: _Reading) -> Value:
         return _converted({"value": float(part["valueInteger"])}, mapping)
     if "valueBoolean" in part and feature.kind == "boolean" and not mapping.values.keys() & {"true", "false"}:
         return part["valueBoolean"]
-    values = {mapping.values[answer] for answer in _answers(part) if answer in mapping.values}
+    values = {mapping.values[answer] for answer in answers_of(part) if answer in mapping.values}
     if len(values) != 1:
         raise Unusable(Remark("unmapped_answer", "has a latest value that the model's FHIR mapping does not cover"))
     return values.pop()
 
 
-def _answers(part: Measurement) -> list[str]:
+def answers_of(part: Measurement) -> list[str]:
     """The keys under which `FhirMapping.values` may hold this value."""
     if "valueBoolean" in part:
         return [str(part["valueBoolean"]).lower()]

@@ -86,7 +86,7 @@ class Inputs:
             raise refusal(
                 "withheld", "The Bundle says that records were withheld. Fetch it with the right to see them."
             )
-        names = [feature.name for feature in model.sidecar.features]
+        names = [feature.name for feature in model.subjects]
         return extract(model, records.only_subject(), dict.fromkeys(names, records), self.moment)
 
 

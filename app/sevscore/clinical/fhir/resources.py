@@ -92,6 +92,7 @@ class Measurement(Modifiable, total=False):
 
 class Observation(Resource, Measurement, total=False):
     subject: Reference
+    encounter: Reference
     focus: list[Reference]
     effectiveDateTime: str
     effectiveInstant: str

@@ -16,11 +16,11 @@ UNKNOWN = {"extension": [{"url": "http://hl7.org/fhir/StructureDefinition/data-a
 
 def risk_assessment(model: Model, extraction: Extraction, answer: Answer) -> dict[str, Any]:
     sidecar, time = model.sidecar, extraction.moment.time.replace(microsecond=0)
-    warnings = [*extraction.warnings, *answer["warnings"]]
+    warnings = answer["warnings"]
     notes = model_notices(model)
     notes += [f"{headline(model, answer)}. {sidecar.threshold_meaning} Probabilities are percentages."]
     notes += taken_as_no(model, extraction)
-    notes += [f"Warning: {warning['message']}" for warning in patient_warnings(model, extraction, answer)]
+    notes += [f"Warning: {warning['message']}" for warning in patient_warnings(model, answer)]
     # Without any period, a prediction would be a lifetime risk.
     period: dict[str, Any] = UNKNOWN
     days = sidecar.card.horizon_days
@@ -70,10 +70,11 @@ def _extension(name: str, **value: Any) -> dict[str, Any]:
 def _basis(model: Model, extraction: Extraction) -> list[dict[str, str]]:
     """Each resource used, once, with the values taken from it."""
     used: dict[int, tuple[Entry, dict[str, None]]] = {id(extraction.subject.entry): (extraction.subject.entry, {})}
-    for feature in model.sidecar.features:
+    for feature in model.subjects:
         found = extraction.found[feature.name]
+        shown = feature.name if found.readings else f"{feature.name}: {feature.show(found.value)}"
         for entry in found.sources:
-            used.setdefault(id(entry), (entry, {}))[1][f"{feature.name}: {feature.show(found.value)}"] = None
+            used.setdefault(id(entry), (entry, {}))[1][shown] = None
     return [_reference(entry, "; ".join(values)) for entry, values in used.values()]
 
 

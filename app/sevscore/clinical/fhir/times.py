@@ -3,24 +3,15 @@
 import re
 from calendar import monthrange
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
-from typing import NamedTuple, Self
+from datetime import datetime, timedelta, tzinfo
+from typing import Self
 
 from sevscore.errors import InputError
+from sevscore.observations.look_back import Span
 
 CLOCK_SKEW = timedelta(minutes=5)
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?", re.ASCII)
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-](0\d|1[0-4]):[0-5]\d)", re.ASCII)
-
-
-class Span(NamedTuple):
-    """When something may have happened."""
-
-    earliest: datetime
-    latest: datetime
-
-
-ANY_TIME = Span(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 
 
 def read_time(text: str | None, zone: tzinfo | None) -> Span | None:

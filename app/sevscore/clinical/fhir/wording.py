@@ -51,13 +51,13 @@ def model_notices(model: Model) -> list[str]:
     return demo + [notice["message"] for notice in model.notices]
 
 
-def patient_warnings(model: Model, extraction: Extraction, answer: Answer) -> list[Finding]:
+def patient_warnings(model: Model, answer: Answer) -> list[Finding]:
     """The warnings about this patient, without the model's notices, which stand apart."""
-    return [warning for warning in [*extraction.warnings, *answer["warnings"]] if warning not in model.notices]
+    return [warning for warning in answer["warnings"] if warning not in model.notices]
 
 
 def taken_as_no(model: Model, extraction: Extraction) -> list[str]:
     """A sentence that names each no that rests on an absence: a diagnosis under an unmapped code would go unseen."""
-    values = extraction.features
-    names = [f.name for f in model.sidecar.features if f.fhir and f.fhir.condition and values[f.name] is False]
+    found = extraction.found
+    names = [f.name for f in model.subjects if f.fhir and f.fhir.condition and found[f.name].value is False]
     return [f"Taken as no, since no Condition with a mapped code applies: {', '.join(names)}."] if names else []

@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from sevscore.artifact.sidecar import Feature
 from sevscore.clinical.examples import example_hook_call, example_parameters
 from sevscore.clinical.fhir.operation import INPUTS
 from sevscore.scoring.model import Model
-from sevscore.service.messages import BatchBody, PatientBody
+from sevscore.service.messages import BatchBody, PatientBody, TimedBody
 from sevscore.service.openapi.protocols import HookRequest, ScoreInput
 from sevscore.service.openapi.schemas import Json, reference
 from sevscore.service.responses import FHIR_JSON, JSON
@@ -37,8 +38,8 @@ def add_patient(operation: Json, model: Model | None, *, typed: bool) -> None:
 def add_batch(operation: Json, model: Model | None, *, typed: bool) -> None:
     schema: Json = TypeAdapter(BatchBody[list[Any]]).json_schema() | {"title": "Batch"}
     schema["properties"]["patients"]["items"] = _patient_schema(model if typed else None)
-    patient, table = _patient(model), io.StringIO()
-    csv.writer(table).writerows([["id", *patient["features"]], [EXAMPLE_ID, *patient["features"].values()]])
+    patient, typical, table = _patient(model), _typical(model.sidecar.features if model else []), io.StringIO()
+    csv.writer(table).writerows([["id", *typical], [EXAMPLE_ID, *typical.values()]])
     batch = {"schema": schema, "example": {"patients": [patient]}}
     _takes(operation, {JSON: batch, CSV: TEXT | {"example": table.getvalue()}, XLSX: FILE})
     for name, option in TableOptions.model_json_schema()["properties"].items():
@@ -89,9 +90,22 @@ def _patient_schema(model: Model | None) -> Json:
     for feature in model.sidecar.features if model else []:
         field = schema["properties"]["features"]["properties"][feature.name]
         field["description"] = field["description"] or KINDS[feature.kind]
-    return schema | {"title": "Patient"}
+    if not (model and model.sidecar.observed):
+        return schema | {"title": "Patient"}
+    timed = TypeAdapter(TimedBody[ANY_FEATURES]).json_schema()
+    timed["properties"]["observations"]["items"] = timed.pop("$defs")["Reading"]
+    return {"anyOf": [timed | {"title": "Stay"}, schema | {"title": "Patient"}]}
 
 
 def _patient(model: Model | None) -> Json:
     features = model.sidecar.features if model else []
-    return {"id": EXAMPLE_ID, "features": {feature.name: feature.decode(feature.typical) for feature in features}}
+    if not (model and model.sidecar.observed):
+        return {"id": EXAMPLE_ID, "features": _typical(features)}
+    typical = _typical(model.sidecar.observed.measurements)
+    readings = [{"name": name, "time": "2024-05-01T08:00:00Z", "value": value} for name, value in typical.items()]
+    fixed = _typical([feature for feature in features if not feature.summary])
+    return {"id": EXAMPLE_ID, "time": "2024-05-01T08:30:00Z", "observations": readings, "features": fixed}
+
+
+def _typical(features: list[Feature]) -> Json:
+    return {feature.name: feature.decode(feature.typical) for feature in features}

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sevscore.artifact.fhir_mapping import Conversion, FhirMapping
-from sevscore.artifact.sidecar import Card, Distribution, Feature, Provenance
+from sevscore.artifact.sidecar import Card, Distribution, Feature, Observed, Provenance, Source
+from sevscore.artifact.timed import Layout, Summary
 from sevscore.errors import Finding
 from sevscore.explain.tipping import TippingPoint
 from sevscore.service.openapi import protocols
@@ -26,6 +27,7 @@ UNSEEN = [*ERROR_MEDIA_TYPES, ScoredTable, InferenceRequest, *protocols.REQUESTS
 # Pydantic can read these docstrings too, but would do so on import, and slow every start.
 WITH_DOCSTRINGS = [
     *(Card, Conversion, Distribution, Feature, FhirMapping, Finding, Provenance, TippingPoint),
+    *(Layout, Observed, Source, Summary),
     *(ModelDescription, ModelList, ModelSummary, ScoredTable, InferenceRequest, Parameters, Tensor, Wanted),
 ]
 

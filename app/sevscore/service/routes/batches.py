@@ -1,6 +1,7 @@
 """JSON bodies of /score/batch. They are scored a piece at a time, so that other requests get their turn."""
 
 import asyncio
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
 
@@ -8,15 +9,17 @@ import orjson
 from fastapi import Response
 
 from sevscore.errors import Refused
+from sevscore.scoring.model import Results
 from sevscore.service import documents
 from sevscore.service.context import Context
-from sevscore.service.messages import read_batch, read_patients
+from sevscore.service.messages import are_plain, read_batch, read_patient
 from sevscore.service.responses import ApiError, json_response, problem_details
-from sevscore.serving.dispatcher import Patient, PatientId
+from sevscore.serving.dispatcher import Origin, Patient, PatientId, score_patients
 from sevscore.serving.registry import ServedModel
 
 # This many values take two or three milliseconds.
 VALUES_A_TURN = 8000
+STAYS_A_TURN = 4
 # The answer may be this many times the body's limit. A refusal can be a thousand times longer than its patient.
 ANSWER_PER_BYTE = 16
 
@@ -30,14 +33,13 @@ async def score_json(context: Context, model: ServedModel) -> Response:
         raise ApiError(400, error.code, f"{error.detail} For a table, send Content-Type: text/csv.") from None
     given = read_batch(document)
     context.check_batch_size(model, len(given))
-    step = max(1, VALUES_A_TURN // len(model.typical))
+    step = STAYS_A_TURN if model.sidecar.observed else max(1, VALUES_A_TURN // len(model.typical))
     parts, texts, size = [], [], 0
     for start in range(0, len(given), step):
         if start:
             await asyncio.sleep(0)
-        ids, features, faults = read_patients(context.origin, given[start : start + step], may_repeat=bool(repeating))
-        results = model.score_matrix(*model.reader.read_many(features, faults))
-        parts.append((results, map(Patient, repeat(context.origin), ids, features)))
+        ids, results, patients = _score(model, context.origin, given[start : start + step], bool(repeating))
+        parts.append((results, patients))
         texts.append(orjson.dumps([*map(_entry, ids, model.answers(results))]))
         size += len(texts[-1])
         if size > ANSWER_PER_BYTE * context.service.settings.max_body:
@@ -46,6 +48,17 @@ async def score_json(context: Context, model: ServedModel) -> Response:
     await context.service.dispatcher.release(model, parts)
     # Without their brackets, the pieces make one list.
     return json_response({"model": model.id, "results": [orjson.Fragment(text[1:-1]) for text in texts]})
+
+
+def _score(
+    model: ServedModel, origin: Origin, given: list[Any], may_repeat: bool
+) -> tuple[list[PatientId], Results, Iterable[Patient]]:
+    if not may_repeat and are_plain(given):
+        # One call has checked them all, and they become `Patient`s only if they are recorded.
+        ids, features = [body.get("id") for body in given], [body["features"] for body in given]
+        return ids, model.score_matrix(*model.reader.read_many(features)), map(Patient, repeat(origin), ids, features)
+    patients = [read_patient(model, origin, body) for body in given]
+    return [patient.id for patient in patients], score_patients(model, patients), patients
 
 
 def _entry(id: PatientId, answer: Any) -> Any:

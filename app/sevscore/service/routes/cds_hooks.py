@@ -66,12 +66,12 @@ async def patient_view(context: Trusted) -> Response:
         raise ApiError(404, "unmapped_model", detail)
     try:
         extraction = await read_body(context, lambda body: read_hook(model, body, Moment.now()))
-        patient = Patient(context.origin, extraction.subject.patient["id"], extraction.features)
+        patient = Patient(context.origin, extraction.subject.patient["id"], extraction.features, (), extraction.patient)
     except Refused as refused:
         patient = Patient(context.origin, None, {}, refused.errors)
     try:
         await context.service.dispatcher.score(model, patient)
     except Refused as refused:
         return json_response({"cards": [refusal_card(model, refused.errors)]})
-    explanation = await asyncio.to_thread(explain, model, patient.features)
+    explanation = await asyncio.to_thread(explain, model, extraction.patient)
     return json_response({"cards": [score_card(model, extraction, explanation)]})

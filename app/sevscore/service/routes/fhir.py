@@ -41,11 +41,13 @@ async def score(context: Authenticated) -> Response:
     if not (inputs.model or context.service.registry.default):
         raise ApiError(400, "no_default_model", "There is no default model. Name one, as in $score?model=NAME.")
     model = context.model(inputs.model)
-    if not any(feature.fhir and not feature.fhir.absent for feature in model.sidecar.features):
+    if not any(feature.fhir and not feature.fhir.absent for feature in model.subjects):
         raise ApiError(422, "unmapped_model", f"The model {model.name} has no FHIR mapping. {HOW_TO_MAP}")
     try:
         extraction = await asyncio.to_thread(inputs.extract, model)
-        patient = Patient(context.origin, extraction.subject.patient.get("id"), extraction.features)
+        patient = Patient(
+            context.origin, extraction.subject.patient.get("id"), extraction.features, (), extraction.patient
+        )
     except Refused as refused:
         patient = Patient(context.origin, None, {}, refused.errors)
     answer = await dispatcher.score(model, patient)

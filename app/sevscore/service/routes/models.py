@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from sevscore.artifact.folder import DEMO_NOTICE
-from sevscore.artifact.sidecar import Card, Feature, Provenance
+from sevscore.artifact.sidecar import Card, Feature, Observed, Provenance
 from sevscore.errors import Finding
 from sevscore.scoring.model import Model
 from sevscore.service.context import Authenticated
@@ -58,6 +58,8 @@ class ModelDescription(ModelSummary):
     """The share of the training patients that the model gives each category."""
     features: list[Feature]
     """What the model takes."""
+    observed: Observed | None
+    """The timed observations that some of the features are worked out from."""
     encoder: str
     """The kind of function that turns the features into the score."""
     metrics: dict[str, Any]

@@ -1,14 +1,11 @@
-"""The ward page and the OpenAPI page, which hold no data and need no key, and the OpenAPI document."""
+"""The ward page and the OpenAPI page, which hold no data and need no key."""
 
-import asyncio
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter, Response
 
-from sevscore.service.context import Context, Open
-from sevscore.service.responses import ApiError, json_response
+from sevscore.service.responses import ApiError
 
 HTML = "text/html; charset=utf-8"
 # Not `mimetypes`, which on Windows takes from the registry types that nosniff would block.
@@ -53,24 +50,6 @@ async def ward_file(file: str) -> Response:
 @router.get("/docs/{file}")
 async def docs_file(file: str) -> Response:
     return _file(SWAGGER, file)
-
-
-@router.get("/openapi.json")
-async def openapi(context: Open) -> Response:
-    """Only a caller who could ask `/models` is shown the models. Anyone else gets the generic document."""
-    try:
-        context.authenticate()
-    except ApiError:
-        with_models = False
-    else:
-        with_models = True
-    return json_response(await asyncio.to_thread(_document, context, with_models))
-
-
-def _document(context: Context, with_models: bool) -> dict[str, Any]:
-    from sevscore.service.openapi.document import build_document  # Only this route should pay for its import.
-
-    return build_document(context.scope["app"].openapi(), context.service, with_models=with_models)
 
 
 @router.get("/docs")

@@ -5,6 +5,7 @@ import asyncio
 from fastapi import APIRouter, Response
 
 from sevscore.explain import explain as explain_patient
+from sevscore.observations.patient import Summarised
 from sevscore.service import documents
 from sevscore.service.context import Authenticated, Context
 from sevscore.service.messages import BatchResults, Explained, Scored, read_patient
@@ -48,7 +49,7 @@ async def explain(context: Authenticated) -> Response:
     """The answer of `/score`, with each feature's contribution and tipping points."""
     model, patient = await _read_one(context)
     await context.service.dispatcher.score(model, patient)
-    explanation = await asyncio.to_thread(explain_patient, model, patient.features)
+    explanation = await asyncio.to_thread(explain_patient, model, patient.summarised or Summarised(patient.features))
     return json_response({"id": patient.id, **explanation})
 
 
@@ -57,4 +58,4 @@ async def _read_one(context: Context) -> tuple[ServedModel, Patient]:
         raise ApiError(400, "invalid_query", "This route takes no query. Name a model in the path: /models/NAME/score.")
     model = context.model()
     document, _ = await documents.parse(await context.body())
-    return model, read_patient(context.origin, document)
+    return model, read_patient(model, context.origin, document)

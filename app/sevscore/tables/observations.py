@@ -1,0 +1,188 @@
+"""A table of timed observations, whether it has a row for each reading or a column for each measurement."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from sevscore.arrays import Flags, Floats, Integers
+from sevscore.artifact.sidecar import Feature
+from sevscore.artifact.timed import Layout
+from sevscore.clinical.fhir import bulk
+from sevscore.errors import InputError
+from sevscore.observations.history import OTHER_UNIT
+from sevscore.observations.times import Clock
+from sevscore.observations.units import conversion_to
+from sevscore.tables.binding import read_choices
+from sevscore.tables.options import Decimal, Reading
+from sevscore.tables.read.labels import MISSING, as_text, key
+from sevscore.tables.read.numbers import Notation, find_notations
+from sevscore.tables.read.opening import open_table
+from sevscore.tables.read.quantities import Quantities, read_quantities
+from sevscore.tables.read.table import Chunk, Table, listing
+from sevscore.tables.times import coded, read_times
+
+MOST_NAMES = 5_000
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The readings that go by one name, with their values still as they were written."""
+
+    stay: Integers
+    time: Floats
+    known: Floats
+    cells: pl.Series
+    units: pl.Series | None
+    notation: Notation
+
+    def pick(self, chosen: Flags) -> Self:
+        units = None if self.units is None else self.units.filter(chosen)
+        arrays = {name: getattr(self, name)[chosen] for name in ("stay", "time", "known")}
+        return replace(self, **arrays, cells=self.cells.filter(chosen), units=units)
+
+    def quantities(self, missing_codes: list[str], unit: str | None) -> Quantities:
+        """The numbers, each with the unit that its own cell names, or else its row."""
+        found = read_quantities(self.cells, self.notation, missing_codes, unit)
+        if self.units is None:
+            return found
+        names, codes = coded(self.units)
+        for positions in found.units.values():
+            codes[positions] = -1
+        units = defaultdict(list, {name: [positions] for name, positions in found.units.items()})
+        for code, name in enumerate(names):
+            if key(name) not in (*MISSING, "-", "none"):
+                units[name.strip()].append(np.flatnonzero(codes == code))
+        joined = {name: np.concatenate(parts) for name, parts in units.items()}
+        return replace(found, units=dict(sorted(joined.items(), key=lambda item: (-len(item[1]), item[0]))))
+
+    def values(self, measurement: Feature, stated: str | None = None) -> Floats:
+        """The values as the model takes them. `stated` is the unit of those that name none, if not the model's own."""
+        if measurement.kind != "number":
+            return read_choices(self.cells, measurement.levels, measurement.missing_codes)
+        found = self.quantities(measurement.missing_codes, measurement.unit)
+        values = found.numbers.copy()
+        for unit, positions in [*([(stated, np.arange(len(values)))] if stated else []), *found.units.items()]:
+            numbers, inverse = np.unique(found.numbers[positions], return_inverse=True)
+            conversion = conversion_to(measurement, unit)
+            converted = [*map(conversion.apply, numbers.tolist())] if conversion else OTHER_UNIT
+            values[positions] = np.where(np.isfinite(numbers), converted, numbers)[inverse]
+        return values
+
+
+@dataclass(frozen=True)
+class Observations:
+    name: str
+    """The table's name, for messages."""
+    measured: dict[str, Measured]
+    stays: dict[str, int]
+    """Each stay's number, by the key of its id."""
+    clocks: set[Clock]
+    notices: list[str]
+
+    def stays_of(self, ids: pl.Series) -> Integers:
+        """The numbers of these stays. Those that have no observation get one past the last."""
+        texts, codes = coded(ids)
+        return np.array([self.stays.get(key(text), len(self.stays)) for text in texts], np.intp)[codes]
+
+
+@contextmanager
+def open_observations(
+    path: Path, layout: Layout, reading: Reading, mapped: Mapping[str, bulk.Mapped]
+) -> Iterator[tuple[Table, Layout]]:
+    """The table with its layout. A FHIR bulk export becomes a long table, whose readings `mapped` helps to name."""
+    if not bulk.is_export(path):
+        with open_table(path, replace(reading, absent=None, names=None), [layout.id, *layout.columns]) as table:
+            yield table, layout
+        return
+    export = bulk.read_export(path, mapped, "encounter" in layout.id.lower(), layout.zone)
+    frame = pl.DataFrame(export.columns, dict.fromkeys(export.columns, pl.String))
+    chunk = Chunk(frame, np.array(export.lines, np.intp), 1)
+    table = Table(str(path), frame.columns, lambda: iter([chunk]), may_hold_commas=False, notices=export.notices)
+    yield (
+        table,
+        layout.model_copy(update={"id": "stay", "columns": ["time", "name", "value", "unit"], "known": "known"}),
+    )
+
+
+def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> Observations:
+    if len(layout.columns) not in (1, 3, 4):
+        raise InputError(
+            f"--layout must name the columns of {table.name}: TIME,NAME,VALUE and perhaps UNIT, or TIME alone if each "
+            f"measurement has a column. Its columns are {listing(table.columns)}."
+        )
+    id = table.column(layout.id, "--id")
+    time, *long = (table.column(name, "--layout") for name in layout.columns)
+    known = table.column(layout.known, "--known") if layout.known else None
+    roles = [id, time, *long, *([known] if known else [])]
+    if len({*roles}) < len(roles):
+        raise InputError("--id, --layout and --known must each name other columns of the observations.")
+    valued = long[1:2] or [column for column in table.columns if column not in {*roles, *table.unnamed}]
+    notations = find_notations(table, valued, decimal)
+    cells, rows = whole(table, [*dict.fromkeys(roles + valued)])
+
+    ids, stay = _keyed(cells[id])
+    taken = read_times(cells[time], layout, lambda position: table.place(rows[position], time))
+    learnt = read_times(cells[known], layout, lambda position: table.place(rows[position], known)) if known else taken
+    lacking = {id: np.array([key(text) in MISSING for text in ids], bool)[stay], time: np.isnan(taken.seconds)}
+    if long:
+        names, name = _keyed(cells[long[0]])
+        lacking[long[0]] = np.array([not text for text in names], bool)[name]
+    for column, absent in lacking.items():
+        _check_filled(table, cells.filter(absent)[valued], rows[absent], column)
+    usable = ~np.any([*lacking.values()], axis=0)
+    when_known = np.fmax(learnt.seconds, taken.seconds)
+
+    def measured(positions: Integers, column: str) -> Measured:
+        units = cells[long[2]].gather(positions) if len(long) > 2 else None
+        times = taken.seconds[positions], when_known[positions]
+        return Measured(stay[positions], *times, cells[column].gather(positions), units, notations[column])
+
+    if not long:
+        filled = {column: np.flatnonzero(usable & cells[column].is_not_null().to_numpy()) for column in valued}
+        by_name = {column: measured(positions, column) for column, positions in filled.items()}
+    elif len(names) > MOST_NAMES:
+        raise InputError(
+            f"{table.name}: {long[0]} has more than {MOST_NAMES:,} names. Check --layout, or export fewer."
+        )
+    else:
+        runs = np.split(name.astype(np.uint16).argsort(kind="stable"), np.bincount(name).cumsum()[:-1])
+        by_name = {text: measured(run[usable[run]], long[1]) for text, run in zip(names, runs, strict=False) if text}
+    stays = {key(text): number for number, text in enumerate(ids)}
+    return Observations(table.name, by_name, stays, taken.clocks | learnt.clocks, [*table.notices])
+
+
+def whole(table: Table, columns: list[str]) -> tuple[pl.DataFrame, Integers]:
+    """These columns, and each row's number."""
+    frames, rows = [], []
+    for chunk in table.chunks():
+        for position, fault in chunk.faults.items():
+            raise InputError(f"{table.name}, row {chunk.rows[position]} {fault} Mend the row, or delete it.")
+        frames.append(pl.DataFrame([chunk.cells[column] for column in columns]))
+        rows.append(chunk.rows)
+    return pl.concat(frames, rechunk=True), np.concatenate(rows)
+
+
+def _keyed(cells: pl.Series) -> tuple[list[str], Integers]:
+    """As `coded`, but spellings that differ only in case or padding are one, under the first in the alphabet."""
+    texts, codes = coded(cells)
+    keys = [*map(key, texts)]
+    spellings = dict(sorted(zip(keys, (" ".join(text.split()) for text in texts), strict=True), reverse=True))
+    numbers = {each: number for number, each in enumerate(spellings)}
+    return [*spellings.values()], np.array([numbers[each] for each in keys], np.intp)[codes]
+
+
+def _check_filled(table: Table, values: pl.DataFrame, rows: Integers, column: str) -> None:
+    """These rows lack the column. One that has a value cannot be placed, and may be the one that matters."""
+    texts = [as_text(cells).str.strip_chars().str.to_lowercase().fill_null("") for cells in values]
+    filled = np.any([~text.is_in(MISSING).to_numpy() for text in texts], axis=0)
+    if filled.any():
+        raise InputError(
+            f"{table.place(rows[filled.argmax()], column)}: the cell is empty, but the row has a value "
+            f"({filled.sum():,} such rows). Fill it in, or delete the row."
+        )

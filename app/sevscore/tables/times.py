@@ -1,0 +1,82 @@
+"""A column of times."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from sevscore.arrays import Floats, Integers
+from sevscore.artifact.timed import Layout, Spelling
+from sevscore.errors import InputError
+from sevscore.observations.times import UNITS, AmbiguousDate, BadTime, Clock, read_time
+from sevscore.tables.read.labels import MISSING, as_text
+
+DATE_ORDERS: tuple[Spelling, ...] = ("day-first", "month-first")
+_PAST_THE_HOUR = (
+    r"^(?<hour>.*\d{4}.*?[T ]\d\d?):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))?(?<rest>(?:[^:\d].*)?)$"
+)
+
+
+@dataclass(frozen=True)
+class Times:
+    seconds: Floats
+    """NaN where the cell is empty."""
+    clocks: set[Clock]
+    spelling: Spelling | None
+    """How the column was read."""
+
+
+def coded(cells: pl.Series) -> tuple[pl.Series, Integers]:
+    """A column's distinct texts, and each cell's position among them. An empty cell is empty text."""
+    text = as_text(cells).fill_null("")
+    distinct = text.unique(maintain_order=True)
+    return distinct, text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+
+
+def read_times(cells: pl.Series, layout: Layout, place: Callable[[int], str], *, early: bool = False) -> Times:
+    """`place` names a cell by its position. The order of day and month is taken from the column if only one fits."""
+    spelling = _unit_in(cells.name) or layout.times
+    try:
+        return _read(cells, spelling, layout.zone, early)
+    except _BadCell as bad:
+        position, error = bad.args
+    fitting = []
+    for order in DATE_ORDERS if isinstance(error, AmbiguousDate) else ():
+        try:
+            fitting.append(_read(cells, order, layout.zone, early))
+        except _BadCell as bad:
+            # The order that fits the most rows is the one that was meant, so its fault is the one to name.
+            position, error = max((position, error), bad.args, key=lambda fault: fault[0])
+    if len(fitting) == 1 or (fitting and np.array_equal(fitting[0].seconds, fitting[1].seconds, equal_nan=True)):
+        return fitting[0]
+    raise InputError(f"{place(position)}: the time {error}.")
+
+
+class _BadCell(Exception):
+    """Its arguments are the cell's position and the `BadTime`."""
+
+
+def _read(cells: pl.Series, spelling: Spelling | None, zone: str | None, early: bool) -> Times:
+    texts, codes = coded(cells)
+    # A large table has millions of distinct times, but they fall in few hours. Each hour is read once.
+    parts = texts.str.extract_groups(_PAST_THE_HOUR).struct.unnest()
+    past_the_hour = parts["minutes"].cast(float).fill_null(0) * 60 + parts["seconds"].cast(float).fill_null(0)
+    hours, hour_codes = coded((parts["hour"] + ":00" + parts["rest"]).fill_null(texts))
+    seconds, clocks = np.full(len(hours), np.nan), set()
+    for code, text in enumerate(hours):
+        if text.strip().lower() not in MISSING:
+            try:
+                seconds[code], clock = read_time(text, spelling, zone, early=early)
+            except BadTime as error:
+                raise _BadCell(int((hour_codes[codes] == code).argmax()), error) from None
+            clocks.add(clock)
+    return Times((seconds[hour_codes] + past_the_hour.to_numpy()).round(6)[codes], clocks, spelling)
+
+
+def _unit_in(header: str) -> Spelling | None:
+    """The unit that a header such as `offset_minutes` or `Time (h)` gives its bare numbers."""
+    words = re.findall(r"[a-z]{2,}|(?<=[(\[])[a-z](?=[)\]])", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+    units = {UNITS[word] for word in words if word in UNITS}
+    return units.pop() if len(units) == 1 else None
