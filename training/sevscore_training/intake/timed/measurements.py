@@ -12,6 +12,7 @@ from sevscore.artifact.fhir_mapping import Conversion, FhirMapping
 from sevscore.artifact.measurements import Scale
 from sevscore.artifact.sidecar import Feature, Kind
 from sevscore.errors import InputError
+from sevscore.names import name_key
 from sevscore.observations.history import OTHER_UNIT
 from sevscore.tables.observations import Measured
 from sevscore.tables.read.labels import TRUTH, key, missing_keys
@@ -24,6 +25,8 @@ from sevscore_training.intake import description, identifiers, quantities
 from sevscore_training.intake.sheet import in_natural_order
 
 MOST_LEVELS = 50
+# Whole numbers under a name with such an ending stand for things that have no order.
+KINDS_OF_THING = ("type", "mode", "rhythm", "device", "site", "ward", "source")
 # An impossible value that makes up this share of the impossible ones is a code for "unknown".
 LEAST_SHARE_OF_A_CODE = 0.8
 A_YEAR_IN_HOURS = 8760
@@ -77,7 +80,9 @@ class MeasurementReader:
             return "boolean" if words <= TRUTH.keys() else "level"
         if not found.units and np.isin(numbers, (0, 1)).all():
             return "boolean"
-        return "level" if identifiers.names_a_code(self.name) or identifiers.holds_codes(self.name, cells) else "number"
+        few = len(np.unique(numbers)) <= MOST_LEVELS and (numbers == numbers.round()).all()
+        named_as_a_code = identifiers.names_a_code(self.name) or name_key(self.name).endswith(KINDS_OF_THING)
+        return "level" if (few and named_as_a_code) or identifiers.holds_codes(self.name, cells) else "number"
 
     def _levels(self) -> list[str]:
         if self.declared.levels:
