@@ -15,11 +15,14 @@ from sevscore.tables.read.table import Table, listing, shorten, similar_column
 
 
 class NoColumn(InputError):
-    """A table that lacks features. `errors` has one for each: `absent_column` if the model can do without it."""
+    """A table that lacks features. `errors` has one for each: `absent_column` if the model can do without it.
 
-    def __init__(self, message: str, errors: list[Finding]) -> None:
+    `unused` are the columns that hold no feature.
+    """
+
+    def __init__(self, message: str, errors: list[Finding], unused: Sequence[str] = ()) -> None:
         super().__init__(message, errors)
-        self.message, self.errors = message, errors
+        self.message, self.errors, self.unused = message, errors, unused
 
     def __str__(self) -> str:
         return self.message
@@ -29,7 +32,8 @@ def check_absent(table: Table, features: Sequence[Feature], absent: list[Feature
     """Refuse the table unless each of the `absent` features may be. `unused` are the columns that hold no feature."""
     if len(absent) == len(features):
         names = listing([feature.name for feature in features])
-        raise InputError(f"{table.name} has none of this model's features. Its header must name them: {names}.")
+        message = f"{table.name} has none of this model's features. Its header must name them: {names}."
+        raise NoColumn(message, [], unused)
     allowed = [_named_absent(features, absent, name) for name in table.absent]
     if _is_audit_export(unused):
         allowed += [feature for feature in absent if feature.missing_share]
@@ -77,4 +81,4 @@ def _refusal(table: Table, lacking: list[Feature], unused: Sequence[str], allowe
     if optional := [feature for feature in lacking if feature.missing_share]:
         names = join_names([feature.name for feature in [*allowed, *optional]])
         message += f" Only if it was measured for none of these patients, say so with --absent {names}"
-    return NoColumn(message, errors)
+    return NoColumn(message, errors, unused)

@@ -1,25 +1,28 @@
 """Scoring a table that came as the body of a request. Nothing touches the disk, and no message repeats a cell."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import isinf
 from typing import IO, Literal
 
 import numpy as np
 import polars as pl
 
+from sevscore.artifact.sidecar import Value
+from sevscore.errors import InputError
 from sevscore.scoring.model import Model
 from sevscore.tables.absent import NoColumn
 from sevscore.tables.options import AS_IT_COMES, Order, Reading
 from sevscore.tables.read.opening import read_table
 from sevscore.tables.read.packing import is_packed, unpack
-from sevscore.tables.read.table import TooLarge, rows_per_chunk
+from sevscore.tables.read.table import SeveralSheets, TooLarge, rows_per_chunk
 from sevscore.tables.scoring import Scored, TableScorer, make_room
 from sevscore.tables.write.formats import write_csv
 from sevscore.tables.write.sorting import sort_frame
 from sevscore.tables.write.workbook import write_xlsx
 
-__all__ = ["NoColumn", "TooLarge", "as_bytes", "as_frame", "score_body"]
+__all__ = ["NoColumn", "SeveralSheets", "TooLarge", "as_bytes", "as_frame", "features_by_row", "score_body"]
 
 NAME = "The table"
 # Each cell takes this much memory even if it is empty, so it counts against the limit on the unpacked size.
@@ -45,18 +48,23 @@ def score_body(
     *,
     most_rows: int,
     most_bytes: int,
+    matched: Mapping[str, str] | None = None,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> list[Scored]:
     """Score CSV, JSON or xlsx, which may be packed with gzip or zip. `most_bytes` limits the unpacked size.
 
-    `checkpoint` is called between chunks, and raises if the work is no longer wanted.
+    `checkpoint` is called between chunks, and raises if the work is no longer wanted. `matched` gives, by
+    feature, a column that holds it under another heading.
     """
     file: IO[bytes] = _Body(body, checkpoint)
     if is_packed(file):
         file = unpack(NAME, file, _Body(b"", checkpoint), most_bytes)
     most_cells = most_bytes // BYTES_PER_CELL
     expected = [feature.name for feature in model.sidecar.features]
-    table = read_table(NAME, file, reading, expected, most_bytes, most_cells)
+    matched = matched or {}
+    if matched.keys() - expected:
+        raise InputError("--match names a feature that this model does not have. Write each as FEATURE=COLUMN.")
+    table = read_table(NAME, file, reading, [*expected, *matched.values()], most_bytes, most_cells)
     # Short rows are padded to the table's width, so they can make more cells than the text holds.
     most_rows = min(most_rows, most_cells // len(table.columns))
     chunks, rows = [], 0
@@ -66,7 +74,7 @@ def score_body(
         if rows > most_rows:
             raise TooLarge(f"{NAME} has more than {most_rows:,} rows. Send it in parts, or use `sevscore score`.")
         chunks.append(chunk)
-    scoring = TableScorer(model, replace(table, chunks=lambda: iter(chunks)), reading.decimal)
+    scoring = TableScorer(model, replace(table, chunks=lambda: iter(chunks), matched=matched), reading.decimal)
     parts = []
     for chunk in chunks:
         checkpoint()
@@ -81,6 +89,18 @@ def as_frame(parts: Sequence[Scored], sort: Order | None = None, numbered: bool 
         rows = pl.Series("row", np.concatenate([part.rows for part in parts]))
         frame = frame.rename(make_room(frame.columns, ["row"])).insert_column(0, rows)
     return sort_frame(frame, sort) if sort else frame
+
+
+def features_by_row(model: Model, parts: Sequence[Scored]) -> dict[int, dict[str, Value]]:
+    """Each row's values as /score takes them. A cell that could not be read becomes text that /score refuses too."""
+    return {
+        row: {
+            feature.name: "(unreadable)" if isinf(value) else feature.decode(value)
+            for feature, value in zip(model.sidecar.features, values, strict=True)
+        }
+        for part in parts
+        for row, values in zip(part.rows.tolist(), part.values.tolist(), strict=True)
+    }
 
 
 def as_bytes(frame: pl.DataFrame, extension: Literal["csv", "xlsx"], checkpoint: Callable[[], None]) -> bytes:

@@ -101,6 +101,10 @@ class Headers:
         return best
 
     def _candidates(self, feature: Feature) -> list[Match]:
+        if feature.name in self._table.matched:
+            chosen = self._table.column(self._table.matched[feature.name], "the match")
+            unit = _without_unit(chosen, feature)[1] if feature.kind == "number" else None
+            return [Match(Likeness.OTHER_NAME, (chosen,), unit)]
         stem, _ = split_header(feature.name)
         plain_name = stem if header_unit(feature.name) else feature.name
         candidates = []

@@ -1,16 +1,16 @@
 """Table bodies of /score/batch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, NotRequired, get_args
 
 import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 from typing_extensions import TypedDict
 
-from sevscore.errors import InputError
+from sevscore.errors import Finding, InputError
 from sevscore.names import fold
 from sevscore.scoring.assessment import ModelId
 from sevscore.scoring.model import Model, Results
@@ -21,7 +21,7 @@ from sevscore.service.responses import JSON, ApiError, json_response
 from sevscore.service.settings import Settings
 from sevscore.serving.dispatcher import Origin, Patient, matrix_patients
 from sevscore.serving.registry import ServedModel
-from sevscore.tables.options import Decimal, Order, Reading
+from sevscore.tables.options import Decimal, Order, Reading, split_names
 
 if TYPE_CHECKING:
     from sevscore.tables.scoring import Scored
@@ -49,6 +49,14 @@ class TableOptions(BaseModel, extra="forbid"):
     separator: str | None = Field(None, description="For a table: what separates its cells, one character or `tab`.")
     names: str | None = Field(None, description="For a table with no header: the columns' names, separated by commas.")
     sheet: str | None = Field(None, description="For a workbook: the sheet, by name or by number from 1.")
+    match: str | None = Field(
+        None, description="For a table: FEATURE=COLUMN for each feature under another heading, separated by commas."
+    )
+    details: bool = Field(
+        False,
+        description="For a table: number the rows, and in JSON add their `features`. A refusal then also names what"
+        " can be chosen, as the messages of errors with the code `sheet` or `unused_column`.",
+    )
 
     @field_validator("sort", mode="before", json_schema_input_type=bool | Order)
     @classmethod
@@ -67,6 +75,8 @@ class ScoredTable(TypedDict):
     """The columns' names."""
     rows: list[list[Any]]
     """Each row's cells, in the order of the columns."""
+    features: NotRequired[list[dict[str, Any]]]
+    """With `details`: each row's values, as `/score` takes them."""
 
 
 def is_table(context: Context) -> bool:
@@ -79,7 +89,8 @@ def read_options(context: Context) -> TableOptions:
         return TableOptions.model_validate(({} if charset in RECOGNISED else {"encoding": charset}) | context.query)
     except ValidationError as error:
         expected = (
-            "sort (true, false or closeness), absent, decimal (point or comma), separator, encoding, names or sheet"
+            "sort (true, false or closeness), absent, decimal (point or comma), separator, encoding, names, sheet,"
+            " match or details (true or false)"
         )
         errors = shape_errors(error, f"only {expected}")
         raise ApiError.of("invalid_query", errors) from None
@@ -99,13 +110,16 @@ def _score(
     model: Model, body: bytes, options: TableOptions, wanted: str, settings: Settings, checkpoint: Checkpoint
 ) -> tuple[list["Scored"], Response]:
     # Polars takes 250 ms to import.
-    from sevscore.tables.body import NoColumn, TooLarge, as_bytes, as_frame, score_body
+    from sevscore.tables.body import NoColumn, SeveralSheets, TooLarge, as_bytes, as_frame, features_by_row, score_body
 
-    reading = Reading(**options.model_dump(exclude={"sort"}))
+    reading = Reading(**options.model_dump(exclude={"sort", "match", "details"}))
+    matched = dict(pair.partition("=")[::2] for pair in split_names(options.match or ""))
     try:
         most_rows, most_bytes = settings.most_patients(len(model.typical)), UNPACKED_PER_BYTE * settings.max_body
-        parts = score_body(model, body, reading, most_rows=most_rows, most_bytes=most_bytes, checkpoint=checkpoint)
-        frame = as_frame(parts, sort=options.sort, numbered=wanted == JSON)
+        parts = score_body(
+            model, body, reading, most_rows=most_rows, most_bytes=most_bytes, matched=matched, checkpoint=checkpoint
+        )
+        frame = as_frame(parts, sort=options.sort, numbered=options.details or wanted == JSON)
         if wanted == XLSX:
             return parts, Response(as_bytes(frame, "xlsx", checkpoint), headers=AS_WORKBOOK, media_type=XLSX)
         if wanted == CSV:
@@ -113,12 +127,23 @@ def _score(
     except TooLarge as error:
         raise ApiError(413, "batch_too_large", str(error)) from None
     except NoColumn as error:
-        raise ApiError(422, "invalid_table", _in_query_words(str(error)), error.errors) from None
+        raise _refusal(error, error.errors, "unused_column", error.unused if options.details else ()) from None
+    except SeveralSheets as error:
+        raise _refusal(error, [], "sheet", error.sheets if options.details else ()) from None
     except InputError as error:
         raise ApiError(422, "invalid_table", _in_query_words(str(error))) from None
     # The rows become Python objects a slice at a time. Without their brackets, the slices make one list.
     rows = [orjson.Fragment(orjson.dumps(some.rows())[1:-1]) for some in frame.iter_slices(ROWS_A_TURN)]
-    return parts, json_response({"model": model.id, "columns": frame.columns, "rows": rows})
+    table = {"model": model.id, "columns": frame.columns, "rows": rows}
+    if options.details:
+        features = features_by_row(model, parts)
+        table["features"] = [features[row] for row in frame["row"]]
+    return parts, json_response(table)
+
+
+def _refusal(error: InputError, errors: list[Finding], code: str, choices: Sequence[str]) -> ApiError:
+    offered = [Finding(feature="", code=code, message=choice) for choice in choices]
+    return ApiError(422, "invalid_table", _in_query_words(str(error)), errors + offered)
 
 
 def _patients(model: Model, origin: Origin, part: "Scored") -> Iterator[Patient]:

@@ -1,6 +1,6 @@
 """A table of any format, as the rest of the product sees it, and the limits on its size."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -17,6 +17,14 @@ CELLS_PER_CHUNK = 1_000_000
 
 class TooLarge(InputError):
     """A table past one of the stated limits."""
+
+
+class SeveralSheets(InputError):
+    """A workbook in which each of the `sheets` may be the table."""
+
+    def __init__(self, message: str, sheets: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.sheets = sheets
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Table:
     notices: Sequence[str] = ()
     absent: Sequence[str] = ()
     """The features for which the user says that the table has no column."""
+    matched: Mapping[str, str] = field(default_factory=dict)
+    """By feature, the column that the user says holds it."""
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.columns))

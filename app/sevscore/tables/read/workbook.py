@@ -16,7 +16,7 @@ from sevscore.errors import InputError
 from sevscore.tables.options import Reading
 from sevscore.tables.read.grid import HEADER_WITHIN, Row, find_header, is_blank, lay_out
 from sevscore.tables.read.packing import ZIP, first_bytes
-from sevscore.tables.read.table import LONGEST_CELL, Table, TooLarge, listing
+from sevscore.tables.read.table import LONGEST_CELL, SeveralSheets, Table, TooLarge, listing
 from sevscore.tables.read.workbook_checks import check_workbook
 from sevscore.tables.read.workbook_display import Display, as_shown, xls_display, xlsx_display
 
@@ -64,7 +64,8 @@ def _choose_sheet(name: str, workbook: CalamineWorkbook, asked: str | None, expe
         found = {sheet: find_header(rows, expected)[1] for sheet, rows in heads.items() if not all(map(is_blank, rows))}
         names = [sheet for sheet in found if found[sheet] == max(found.values())] or names[:1]
     if len(names) != 1:
-        raise InputError(f"{name} has several sheets that may be the table: {listing(names)}. Choose with --sheet.")
+        message = f"{name} has several sheets that may be the table: {listing(names)}. Choose with --sheet."
+        raise SeveralSheets(message, names)
     return names[0]
 
 
