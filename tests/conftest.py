@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from handmade import write_model
 from sevscore import Scorer
 from sevscore.cli import run
+from stores import audit, postgres, postgres_url  # noqa: F401 (they are fixtures)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
