@@ -19,8 +19,32 @@ services:
       # With several models in ./models, the service is unhealthy until this names the one that /score uses:
       #   SEVSCORE_DEFAULT=ward docker compose up
       SEVSCORE_DEFAULT:
+      # To record answers in the database below, which then holds patient data:
+      #   export POSTGRES_PASSWORD=… SEVSCORE_AUDIT=postgresql://sevscore@postgres/sevscore
+      #   docker compose --profile postgres up
+      SEVSCORE_AUDIT:
+      PGPASSWORD: ${POSTGRES_PASSWORD:-}
+    # This also starts the service again if its database was not yet up.
     restart: unless-stopped
     stop_grace_period: 30s
+
+  # It has no port on the host, and does not start without a password.
+  postgres:
+    <<: *confined
+    profiles: [postgres]
+    image: postgres:17-bookworm
+    user: postgres
+    tmpfs: [/tmp, /var/run/postgresql]
+    shm_size: 256mb
+    volumes: ["store:/var/lib/postgresql/data"]
+    environment:
+      POSTGRES_USER: sevscore
+      POSTGRES_PASSWORD:
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, sevscore]
+      interval: 5s
+    restart: unless-stopped
+    stop_grace_period: 60s
 
   train:
     <<: *confined
@@ -29,3 +53,6 @@ services:
     user: "${TRAIN_USER:-1000:1000}"
     network_mode: none
     volumes: ["./data:/project/data:ro", "./models:/project/models"]
+
+volumes:
+  store:

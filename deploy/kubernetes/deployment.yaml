@@ -47,6 +47,10 @@ spec:
             - { name: SEVSCORE_API_KEYS_FILE, value: /keys/keys }
             - { name: SEVSCORE_DRAIN_SECONDS, value: "10" }
             - { name: SEVSCORE_SHUTDOWN_TIMEOUT, value: "20" }
+            # The URL of the PostgreSQL database that the replicas share. Without this secret, nothing is recorded.
+            - name: SEVSCORE_AUDIT
+              valueFrom:
+                secretKeyRef: { name: sevscore-store, key: url, optional: true }
           ports:
             - { name: http, containerPort: 8000 }
           startupProbe:

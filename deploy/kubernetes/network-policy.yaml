@@ -1,4 +1,4 @@
-# The service makes no outbound connection, so none is allowed.
+# No outbound connection is allowed. With a database, also apply the policy in postgresql/.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

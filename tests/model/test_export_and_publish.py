@@ -12,10 +12,10 @@ from cohorts import cohort_of, exported, members_of, ward
 from onnx.reference import ReferenceEvaluator
 
 from sevscore import Scorer
+from sevscore.artifact import drafts
 from sevscore.errors import InputError, ModelError
 from sevscore.scoring.runtime import Graph
 from sevscore_training import pipeline
-from sevscore_training.export import publish as publishing
 from sevscore_training.export.onnx_file import export, verify
 from sevscore_training.export.publish import publish
 from sevscore_training.model.head import Head
@@ -28,7 +28,7 @@ HEAD = Head(np.array([0.0, 1]), np.array([[-1.0], [1]]))
 
 
 def content(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".versions"}
 
 
 @pytest.mark.parametrize("encoder", ["linear", "additive", "network"])
@@ -109,13 +109,14 @@ def test_a_model_is_not_overwritten_unasked(published):
     assert content(published) == OLD
 
 
-@pytest.mark.parametrize("exchange", [publishing.RENAME_EXCHANGE, -1], ids=["in one step", "where unsupported"])
+@pytest.mark.parametrize("exchange", [drafts.RENAME_EXCHANGE, -1], ids=["in one step", "where unsupported"])
 def test_replacing_keeps_the_folders_other_files_and_a_link_to_it(published, monkeypatch, exchange):
-    monkeypatch.setattr(publishing, "RENAME_EXCHANGE", exchange)
+    monkeypatch.setattr(drafts, "RENAME_EXCHANGE", exchange)
     (published / "notes.txt").write_bytes(b"signed off")
     (link := published.with_name("current")).symlink_to(published)
     publish(link, NEW, replace=True)
     assert content(published) == NEW | {"notes.txt": b"signed off"}
+    assert [content(kept) for kept in published.glob(".versions/*/")] == [OLD]
     assert sorted(published.parent.iterdir()) == [link, published]
     assert link.is_symlink()
 

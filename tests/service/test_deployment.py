@@ -20,9 +20,12 @@ from sevscore.service.settings import Settings
 DEPLOY = Path(__file__).parents[2] / "deploy"
 MANIFESTS = {
     manifest["kind"]: manifest
-    for file in (DEPLOY / "kubernetes").iterdir()
+    for file in (DEPLOY / "kubernetes").glob("*.yaml")
     for manifest in yaml.safe_load_all(file.read_text(encoding="utf-8"))
 }
+MANIFESTS["NetworkPolicy for PostgreSQL"] = yaml.safe_load(
+    (DEPLOY / "kubernetes/postgresql/network-policy.yaml").read_text(encoding="utf-8")
+)
 
 
 def needs(program):
@@ -39,7 +42,7 @@ def test_a_manifest_fits_the_kubernetes_schema(kind):
 def test_the_pod_runs_as_the_manifest_configures_it(model_folder, tmp_path):
     template = MANIFESTS["Deployment"]["spec"]["template"]
     (container,) = template["spec"]["containers"]
-    env = {variable["name"]: variable["value"] for variable in container["env"]}
+    env = {variable["name"]: variable.get("value") for variable in container["env"]}
     assert env.keys() <= {f"SEVSCORE_{name.upper()}" for name in Settings.model_fields}
     stopping = int(env["SEVSCORE_DRAIN_SECONDS"]) + int(env["SEVSCORE_SHUTDOWN_TIMEOUT"])
     assert stopping < template["spec"]["terminationGracePeriodSeconds"]
@@ -47,6 +50,7 @@ def test_the_pod_runs_as_the_manifest_configures_it(model_folder, tmp_path):
 
     (keys := tmp_path / "keys").write_text("ward-3:key\n")
     env |= {"SEVSCORE_MODELS": str(model_folder), "SEVSCORE_API_KEYS_FILE": str(keys)}
+    del env["SEVSCORE_AUDIT"]  # Its secret is optional.
     with serve("--host", "127.0.0.1", "--drain-seconds", 0, env=env) as server:
         for probe in "startupProbe", "readinessProbe", "livenessProbe":
             assert server.get(container[probe]["httpGet"]["path"]).status_code == 200

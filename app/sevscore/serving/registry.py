@@ -11,6 +11,7 @@ from weakref import ref
 
 from sevscore.artifact.approval import APPROVAL, how_to_approve
 from sevscore.artifact.folder import DEMO_NOTICE, ONNX, SIDECAR
+from sevscore.artifact.versions import INDEX, folder_of, read_index
 from sevscore.errors import InputError, ModelError, summarise
 from sevscore.logs import log
 from sevscore.scoring.model import Model
@@ -31,6 +32,9 @@ class NotServed(InputError):
 class ServedModel(Model):
     """A model in service, with the count of its patients."""
 
+    shadow: Model | None = None
+    """Another version, of the same name, that scores the same patients for the record alone."""
+
     @cached_property
     def tally(self) -> Tally:
         return Tally(self)
@@ -45,6 +49,7 @@ class Registry:
         self.models: dict[str, ServedModel] = {}
         self.failures: dict[str, str] = {}
         """Why a folder's present content is not served."""
+        self._shadow_failures: dict[str, str] = {}
         self._tallies: dict[Tally, ref[ServedModel]] = {}
         self.refresh(quietly=True)
         self.default = default or (next(iter(self.models)) if len(self.models) == 1 else None)
@@ -76,13 +81,14 @@ class Registry:
         for folder in self._folders():
             name, stamp = folder.name, _stamp(folder)
             self._last_seen[name] = now
-            if self._stamps.get(name) == stamp and name not in failures:
+            if self._stamps.get(name) == stamp and name not in failures and name not in self._shadow_failures:
                 continue
             self._stamps[name] = stamp
             try:
                 model = ServedModel.load(folder)
                 if model.awaits_approval:
-                    if name in models and models[name].version == model.version:
+                    # If the folder was swapped while it was read, the approval may only have moved.
+                    if name in models and models[name].version == model.version and _stamp(folder) == stamp:
                         del models[name]  # Its approval has been taken back.
                     raise ModelError(f"{folder} is not served. {summarise(model.notices)} {how_to_approve(folder)}")
             except Exception as error:  # No folder, however broken, may keep the others from loading.
@@ -97,13 +103,35 @@ class Registry:
                 self._tallies[model.tally] = ref(model)
                 if not quietly:
                     announce(model)
+            self._follow_shadow(models[name], folder)
         for name in [name for name, seen in self._last_seen.items() if now - seen > SECONDS_BEFORE_WITHDRAWAL]:
             del self._last_seen[name], self._stamps[name]
             failures.pop(name, None)
+            self._shadow_failures.pop(name, None)
             if models.pop(name, None):
                 log("model withdrawn", logging.WARNING, model=name)
         # Replaced whole: this runs in a thread, beside requests that read them.
         self.models, self.failures = dict(sorted(models.items())), failures
+
+    def _follow_shadow(self, model: ServedModel, folder: Path) -> None:
+        """Load the folder's shadow. Whatever is wrong with it, the live model is served."""
+        try:
+            version = read_index(folder).shadow
+            if version in (None, model.version):
+                model.shadow = None
+            elif version and not (model.shadow and model.shadow.version == version):
+                shadow = Model.load(folder_of(folder, version))
+                shadow.name = model.name
+                model.shadow = shadow
+                log("shadow loaded", model=model.name, version=version)
+        except Exception as error:
+            model.shadow = None
+            reason = str(error) if isinstance(error, ModelError) else repr(error)
+            if self._shadow_failures.get(model.name) != reason:
+                log("shadow not loaded", logging.ERROR, model=model.name, reason=reason)
+            self._shadow_failures[model.name] = reason
+        else:
+            self._shadow_failures.pop(model.name, None)
 
     def publish(self) -> None:
         """Bring the metrics up to date, also for a replaced model that some request is still using."""
@@ -133,7 +161,7 @@ def _holds_model(folder: Path) -> bool:
 def _stamp(folder: Path) -> object:
     """What changes whenever one of the model's files does."""
     stamps = {}
-    for name in SIDECAR, ONNX, APPROVAL:
+    for name in SIDECAR, ONNX, APPROVAL, INDEX:
         with suppress(OSError):
             status = (folder / name).stat()
             stamps[name] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
