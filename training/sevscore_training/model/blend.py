@@ -17,7 +17,7 @@ from sevscore_training.model.ordinal import weigh
 from sevscore_training.model.trees import STAGES
 
 # The trees start from the linear score, which is therefore their stage with no tree.
-USUAL_SHARES = {("additive", 0): 0.35, ("network", 0): 0.35, ("trees", 0): 0.0, ("trees", 1): 0.3}
+USUAL_SHARES = {("additive", 0): 0.25, ("network", 0): 0.25, ("trees", 0): 0.0, ("trees", 1): 0.5}
 # A share moves by a tenth from its usual one if that gains a two-hundredth of this in log likelihood.
 FIRMNESS = 60.0
 # A smaller share would not repay the time that it adds to scoring.

@@ -1,7 +1,8 @@
 """Boosted trees, which add steps and interactions to the linear score.
 
 Each tree takes a Newton step on the cumulative logit likelihood of `ordinal.py`. Trees are flat wherever the category
-is certain, so starting from the linear score keeps an order there.
+is certain, so starting from the linear score keeps an order there. They start from half of it, since the whole would
+leave them little to learn and pass on all of its noise.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from sevscore_training.model.ordinal import NARROWEST_CATEGORY, centre_of, likel
 
 # The blend weighs the scores after these numbers of trees.
 STAGES = (0, 80, 160, 420)
+LINEAR_START = 0.5
 # The first stage suits noisy outcomes, where bold trees would change with every patient. Later ones find sharp rules.
 CAUTIOUS = {"num_leaves": 15, "learning_rate": 0.05, "lambda_l2": 10}
 BOLD = {"num_leaves": 31, "learning_rate": 0.1, "lambda_l2": 1}
@@ -50,7 +52,7 @@ class Boosting:
     def __init__(self, sample: Sample, linear: Layer) -> None:
         sample = sample.first(MOST_ROWS)
         self._linear, self._outcomes, self._counts = linear, sample.outcomes, sample.counts
-        self._start = run(linear, sample.x)[:, 0]
+        self._start = LINEAR_START * run(linear, sample.x)[:, 0]
         self._cuts = weigh(self._start[:, None], sample.outcomes, sample.counts, np.ones(1)).cuts
         self._centres = [0.0]
         settings = SETTINGS | BOLD | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
@@ -63,7 +65,7 @@ class Boosting:
         last = int(np.flatnonzero(shares)[-1])
         self._grow(last)
         centre = float(np.dot(shares[: last + 1], self._centres[: last + 1]))
-        linear = chain(self._linear, rescale(sum(shares), -centre))
+        linear = chain(self._linear, rescale(shares[0] + LINEAR_START * sum(shares[1:]), -centre))
         # A tree counts in its own stage and in every later one.
         weights = [sum(shares[stage:]) for stage in range(1, last + 1)]
         return Sum((linear, Forest(self._booster, weights))) if weights and self._booster.num_trees() else linear
