@@ -10,7 +10,7 @@ COPY app app
 COPY training training
 COPY models/pathogen-a models/pathogen-a
 RUN python3 -m venv /opt/sevscore \
-    && /opt/sevscore/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/sevscore/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
 
 FROM build AS build-train
 ARG PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX

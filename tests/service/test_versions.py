@@ -7,13 +7,15 @@ import sys
 import pytest
 from traffic import load, statuses
 
-from handmade import FEATURES, WEIGHTS, write_model
+from handmade import FEATURES, PATIENT, WEIGHTS, write_model
 from server import serve, wait_for
 from sevscore import Scorer
 from sevscore.artifact import drafts, versions
 from sevscore.errors import InputError
 from sevscore.scoring import model as models
 from sevscore.serving.registry import Registry
+from sevscore.store.entries import Entry
+from sevscore.store.store import open_store
 
 APPROVE = ["--by", "Ward lead", "--reason", "A pilot"]
 STOP = {"concerns": [{"level": "stop", "message": "The score is no better than chance."}]}
@@ -182,8 +184,12 @@ def test_promotion_and_rollback_lose_no_request(cli, ward, candidate):
     assert {(answer["model"]["version"], answer["score"]) for _, answer in answers} == scores.items()
 
 
-def test_the_commands_need_no_training_library(ward, candidate):
+def test_the_commands_need_no_training_library(ward, candidate, tmp_path):
+    answer = Scorer.load(ward).score(PATIENT)
+    with open_store(audit := str(tmp_path / "audit.db"), create=True) as store:
+        store.add([Entry("a", None, "/score", "ward", version(ward), None, PATIENT, answer)])
     hide = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'sklearn', 'scipy', 'sevscore_training']))"
     calls = [["shadow", str(ward), str(candidate(2))], *([name, str(ward)] for name in ("promote", "rollback"))]
+    calls.append(["replay", audit, str(ward), "--explain"])
     code = f"{hide}; from sevscore.cli import run; sys.exit(any(map(run, {calls!r})))"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,6 +10,7 @@ from typing import Any
 from weakref import ref
 
 from sevscore.artifact.approval import APPROVAL, how_to_approve
+from sevscore.artifact.differences import other_meanings
 from sevscore.artifact.folder import DEMO_NOTICE, ONNX, SIDECAR
 from sevscore.artifact.versions import INDEX, folder_of, read_index
 from sevscore.errors import InputError, ModelError, summarise
@@ -120,9 +121,7 @@ class Registry:
             if version in (None, model.version):
                 model.shadow = None
             elif version and not (model.shadow and model.shadow.version == version):
-                shadow = Model.load(folder_of(folder, version))
-                shadow.name = model.name
-                model.shadow = shadow
+                model.shadow = _load_shadow(model, folder_of(folder, version))
                 log("shadow loaded", model=model.name, version=version)
         except Exception as error:
             model.shadow = None
@@ -152,6 +151,15 @@ def announce(model: Model) -> None:
     text = DEMO_NOTICE if model.sidecar.card.demo else summarise(model.notices)
     notice: dict[str, Any] = {"notice": text} if text else {}
     log("model loaded", logging.WARNING if notice else logging.INFO, model=model.name, version=model.version, **notice)
+
+
+def _load_shadow(live: Model, folder: Path) -> Model:
+    shadow = Model.load(folder)
+    misread = other_meanings(live.sidecar, shadow.sidecar)
+    if misread:
+        raise ModelError(f"{folder} would misread what is sent to the live version: {' '.join(misread.values())}")
+    shadow.name = live.name
+    return shadow
 
 
 def _holds_model(folder: Path) -> bool:
