@@ -7,7 +7,7 @@ tests:
     input_series:
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+52x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="0"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
         values: 0+52x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -15,7 +15,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+48x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="1"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
         values: 0+48x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180
@@ -43,7 +43,7 @@ tests:
     input_series:
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+10x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="0"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
         values: 0+10x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -51,7 +51,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+90x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="1"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
         values: 0+90x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180
@@ -68,12 +68,16 @@ tests:
           - labels: 'ALERTS{alertstate="firing", alertname="SevscoreCategoryDrift", model="m", version="v", category="died", severity="warning"}'
             value: 1
 
-  - name: a few sicker patients fire nothing
+  - name: three sicker patients, whom every worker counts, fire nothing
     interval: 1m
     input_series:
+      - series: 'sevscore_recent_patients{model="m", version="v"}'
+        values: 3x180
+      - series: 'sevscore_keyless_patient_days_total{model="m", version="v"}'
+        values: 0x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+0x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="0"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
         values: 0+0x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -81,7 +85,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+1x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="1"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
         values: 0+1x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180
@@ -97,7 +101,7 @@ tests:
     input_series:
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+50x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="0"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
         values: 0+50x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -105,7 +109,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+50x180
-      - series: 'sevscore_score_bin_total{model="m", version="v", bin="1"}'
+      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
         values: 0+50x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180

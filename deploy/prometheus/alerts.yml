@@ -1,50 +1,90 @@
-# The rules on patients wait for enough of them, so that chance alone does not fire one.
+# The rules on drift count patients, not scores, and ask for more than chance would give with so many.
 groups:
   - name: sevscore-drift
     rules:
       - record: model:sevscore_patients_scored:increase1d
         expr: sum by (model, version) (increase(sevscore_patients_scored_total[1d]))
 
-      # Half a patient is added to each bin, so that an empty one has a logarithm.
-      - record: model_bin:sevscore_score_bin:share1d
+      - record: model:sevscore_patient_days:increase1d
+        expr: sum by (model, version) (increase(sevscore_patient_days_total[1d])) > 0
+
+      # Workers and replicas may each have counted the same patient, so the one that saw the most stands for all.
+      # A worker that has died leaves its count behind, which is why the patient-days are an upper limit.
+      - record: model:sevscore_patients:count1d
         expr: |
-          (sum by (model, version, bin) (increase(sevscore_score_bin_total[1d])) + 0.5)
-            / on (model, version) group_left () model:sevscore_patients_scored:increase1d
+          (
+            max by (model, version) (sevscore_recent_patients)
+              + sum by (model, version) (increase(sevscore_keyless_patient_days_total[1d]))
+          ) < model:sevscore_patient_days:increase1d
+            or model:sevscore_patient_days:increase1d
 
-      - record: model_bin:sevscore_training_score_bin:share
-        expr: clamp_min(max by (model, version, bin) (sevscore_training_score_bin_share), 0.0001)
+      - record: model_bin:sevscore_patients:count1d
+        expr: |
+          sum by (model, version, bin) (increase(sevscore_patient_days_total[1d]))
+            / on (model, version) group_left () model:sevscore_patient_days:increase1d
+            * on (model, version) group_left () model:sevscore_patients:count1d
 
-      - alert: SevscoreScoreDrift
+      - record: model_bin:sevscore_patients:expected1d
+        expr: |
+          max by (model, version, bin) (sevscore_training_score_bin_share)
+            * on (model, version) group_left () model:sevscore_patients:count1d
+
+      # Half a patient is added to each bin, so that an empty one has a logarithm.
+      - record: model:sevscore_score:psi1d
         expr: |
           sum by (model, version) (
-            (model_bin:sevscore_score_bin:share1d - model_bin:sevscore_training_score_bin:share)
-              * ln(model_bin:sevscore_score_bin:share1d / model_bin:sevscore_training_score_bin:share)
-          ) > 0.25
-            and model:sevscore_patients_scored:increase1d >= 300
+            (model_bin:sevscore_patients:count1d - model_bin:sevscore_patients:expected1d)
+              * ln((model_bin:sevscore_patients:count1d + 0.5) / (model_bin:sevscore_patients:expected1d + 0.5))
+          ) / model:sevscore_patients:count1d
+
+      - record: model:sevscore_score_bin:count
+        expr: count by (model, version) (model_bin:sevscore_patients:expected1d)
+
+      # Without drift, patients × PSI is near chi-squared. The bound is four standard deviations above its mean.
+      - alert: SevscoreScoreDrift
+        expr: |
+          model:sevscore_score:psi1d > 0.25
+            and model:sevscore_score:psi1d * model:sevscore_patients:count1d
+              > model:sevscore_score_bin:count + 4 * sqrt(2 * model:sevscore_score_bin:count)
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: "The scores of {{ $labels.model }} differ from training. Run sevscore evaluate on recent patients."
+          summary: "The scores of {{ $labels.model }} differ from training. Run sevscore monitor."
 
+      - record: model_category:sevscore_training:share
+        expr: max by (model, version, category) (sevscore_training_category_share)
+
+      # A share must be four standard errors from training, and five patients from what training would give.
       - alert: SevscoreCategoryDrift
         expr: |
           abs(
-            sum by (model, version, category) (increase(sevscore_patients_scored_total[1d]))
-              / on (model, version) group_left () model:sevscore_patients_scored:increase1d
-              - max by (model, version, category) (sevscore_training_category_share)
+            sum by (model, version, category) (increase(sevscore_patient_days_total[1d]))
+              / on (model, version) group_left () model:sevscore_patient_days:increase1d
+              - model_category:sevscore_training:share
           ) > 0.15
-            and on (model, version) model:sevscore_patients_scored:increase1d >= 300
+            > 4 * sqrt(
+              model_category:sevscore_training:share * (1 - model_category:sevscore_training:share)
+                / on (model, version) group_left () model:sevscore_patients:count1d
+            )
+            > on (model, version) group_left () 5 / model:sevscore_patients:count1d
         for: 1h
         labels: { severity: warning }
         annotations:
           summary: "The share of {{ $labels.category }} from {{ $labels.model }} is over 15 points from training."
 
+      - record: model_feature:sevscore_training_missing:share
+        expr: max by (model, version, feature) (sevscore_training_missing_share)
+
       - alert: SevscoreFeatureMissing
         expr: |
           sum by (model, version, feature) (increase(sevscore_feature_findings_total{code="missing"}[1d]))
             / on (model, version) group_left () model:sevscore_patients_scored:increase1d
-            - max by (model, version, feature) (sevscore_training_missing_share) > 0.2
-            and on (model, version) model:sevscore_patients_scored:increase1d >= 100
+            - model_feature:sevscore_training_missing:share > 0.2
+            > 4 * sqrt(
+              model_feature:sevscore_training_missing:share * (1 - model_feature:sevscore_training_missing:share)
+                / on (model, version) group_left () model:sevscore_patients:count1d
+            )
+            > on (model, version) group_left () 5 / model:sevscore_patients:count1d
         for: 1h
         labels: { severity: warning }
         annotations:
@@ -55,7 +95,7 @@ groups:
           sum by (model, version, feature) (
             increase(sevscore_feature_findings_total{code="outside_training_range"}[1d])
           ) / on (model, version) group_left () model:sevscore_patients_scored:increase1d > 0.05
-            and on (model, version) model:sevscore_patients_scored:increase1d >= 100
+            > on (model, version) group_left () 5 / model:sevscore_patients:count1d
         for: 1h
         labels: { severity: warning }
         annotations:
