@@ -2,6 +2,7 @@
 
 from json import dumps
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from sevscore.cli import need_training_extra, notify
 from sevscore.cli.options import (
@@ -17,6 +18,9 @@ from sevscore.cli.options import (
 )
 from sevscore.cli.progress import progress
 from sevscore.errors import InputError
+
+if TYPE_CHECKING:
+    from sevscore import Scorer
 
 
 def evaluate(
@@ -51,7 +55,6 @@ def evaluate(
     """
     need_training_extra()
     from sevscore import Scorer
-    from sevscore.tables.write.files import whole_file
     from sevscore_training import evidence, intake
     from sevscore_training.intake.rivals import LOWER
 
@@ -60,7 +63,7 @@ def evaluate(
     rivals = [name.removesuffix(LOWER) + LOWER if lower_is_worse else name for name in listed(compare) or []]
     scorer = Scorer.load(model)
     if out:
-        _check_destination(out, model, file)
+        check_destination(out, model, file)
     with progress("Reading") as advance:
         cohort = intake.read_cohort_for(
             scorer,
@@ -74,7 +77,12 @@ def evaluate(
         )
         advance("Validating")
         evaluation = evidence.evaluate(cohort, scorer)
+    deliver(evaluation, scorer, out, json)
 
+
+def deliver(evaluation: dict[str, Any], scorer: "Scorer", out: Path | None, json: bool) -> None:
+    """Print the summary or the figures, and write the file that --out names."""
+    from sevscore.tables.write.files import whole_file
     from sevscore_training.report import render, terminal
 
     data = dumps(evaluation, indent=2, allow_nan=False)
@@ -86,7 +94,7 @@ def evaluate(
         notify(f"Wrote {out}." if out else "For the full report with its pictures, add --out evaluation.html.")
 
 
-def _check_destination(out: Path, model: Path, file: Path) -> None:
+def check_destination(out: Path, model: Path, file: Path) -> None:
     from sevscore.artifact.folder import REPORT, SIDECAR
     from sevscore.tables.write.files import check_folder_of
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sevscore import Scorer
+from sevscore.arrays import Integers
 from sevscore.errors import InputError
 from sevscore.scoring.assessment import categorise, rounded
 from sevscore_training.cohort import Cohort, HeldOut
@@ -53,15 +54,27 @@ def evaluate(cohort: Cohort, scorer: Scorer) -> Data:
         scores=rounded(scores),
         probabilities=probabilities,
         assigned=categorise(scores, np.array(sidecar.thresholds)),
-        # The model is frozen: only its rivals are fitted on these folds.
-        folds=random.permutation(cohort.patients.max() + 1)[cohort.patients] % RIVAL_FOLDS,
+        folds=rival_folds(cohort.patients, random),
         method="validation of the frozen model on new patients",
     )
+    evidence = judge_frozen(cohort, held_out, scorer, random)
+    return evidence | {"concerns": concerns(evidence, sidecar)}
+
+
+def rival_folds(patients: Integers, random: np.random.Generator) -> Integers:
+    """Each row's fold. A frozen model needs none: only its rivals are fitted on these."""
+    folds: Integers = random.permutation(patients.max() + 1)[patients] % RIVAL_FOLDS
+    return folds
+
+
+def judge_frozen(cohort: Cohort, held_out: HeldOut, scorer: Scorer, random: np.random.Generator) -> Data:
+    """The figures for a frozen model's answers, set beside those of its training."""
+    sidecar = scorer.sidecar
     evidence = {"model": scorer.id, **_measure(cohort, held_out, scorer, random)}
     evidence["at_training"] = sidecar.metrics.get("overall", {})
     evidence["overlap"] = round(overlap.fitted_share(sidecar, cohort, evidence["cohort"], head_too=True), 2)
     evidence["drift"] = population.drift(sidecar, cohort)
-    return evidence | {"concerns": concerns(evidence, sidecar)}
+    return evidence
 
 
 def _measure(cohort: Cohort, held_out: HeldOut, scorer: Scorer, random: np.random.Generator) -> Data:

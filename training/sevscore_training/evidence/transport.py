@@ -9,6 +9,18 @@ from sevscore_training.evidence.trade_off import caught
 
 def describe(cohort: Cohort, split: Split, held_out: HeldOut) -> Data:
     judged = Predictions.of(cohort, held_out)
+    return {
+        "kind": split.kind,
+        "column": split.column,
+        "name": split.name,
+        "patients": count_patients(judged.patients),
+        "training_patients": count_patients(cohort.patients[split.training]),
+        **in_brief(judged, cohort.categories),
+    }
+
+
+def in_brief(judged: Predictions, categories: list[str]) -> Data:
+    """The figures by which one period or site is set beside another."""
     boundaries = []
     for category, risk in enumerate(metrics.risks(judged.probabilities).T, 1):
         events = judged.outcomes >= category
@@ -16,17 +28,9 @@ def describe(cohort: Cohort, split: Split, held_out: HeldOut) -> Data:
         del calibration["curve"]
         boundaries.append(
             {
-                "category": cohort.categories[category],
+                "category": categories[category],
                 "calibration": calibration,
                 **caught(judged.assigned >= category, events, judged.patients),
             }
         )
-    return {
-        "kind": split.kind,
-        "column": split.column,
-        "name": split.name,
-        "patients": count_patients(judged.patients),
-        "training_patients": count_patients(cohort.patients[split.training]),
-        "overall": performance.overall(judged),
-        "boundaries": boundaries,
-    }
+    return {"overall": performance.overall(judged), "boundaries": boundaries}

@@ -8,7 +8,8 @@ import numpy as np
 from sevscore.arrays import Flags, Integers
 from sevscore.artifact.sidecar import Outcome
 from sevscore.errors import InputError
-from sevscore.tables.read.labels import key, label_keys
+from sevscore.tables.read.labels import key
+from sevscore.tables.read.outcomes import EXCLUDED, NO_OUTCOME, UNKNOWN, outcome_meanings
 from sevscore.tables.read.table import listing
 from sevscore_training.config import Config
 from sevscore_training.intake.sheet import Labels, Sheet
@@ -16,7 +17,6 @@ from sevscore_training.intake.sheet import Labels, Sheet
 FEWEST_PATIENTS = 3  # One to judge the model on, while it is fitted to one and tuned on another.
 MOST_CATEGORIES = 30
 MOST_LABELS = 100
-NO_OUTCOME, EXCLUDED, UNKNOWN = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ def stated_outcome(config: Config, column: str) -> Outcome:
 
 def read_outcomes(sheet: Sheet, column: str, order: Sequence[str], stated: Outcome, missing: Sequence[str]) -> Outcomes:
     labels = sheet.labels(column, missing, kept=[*order, *stated.merged, *stated.excluded])
-    meanings = label_keys(order) | dict.fromkeys(map(key, stated.excluded), EXCLUDED)
-    meanings |= {key(label): order.index(category) for label, category in stated.merged.items()}
+    meanings = outcome_meanings(order, stated)
     # Without an order, the labels stand in for categories, so that the other columns can still be surveyed.
     meant = [meanings.get(key(name), UNKNOWN if order else code) for code, name in enumerate(labels.names)]
     categories = np.array([*meant, NO_OUTCOME], np.intp)[labels.codes]

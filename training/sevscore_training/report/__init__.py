@@ -11,6 +11,7 @@ from sevscore_training.evidence.performance import Data
 from sevscore_training.report import formats, study_figures
 from sevscore_training.report.confusion import with_totals
 from sevscore_training.report.figures import draw
+from sevscore_training.report.in_service import in_service
 
 
 def render(scorer: Scorer, evaluation: Data | None = None) -> str:
@@ -27,6 +28,7 @@ def render(scorer: Scorer, evaluation: Data | None = None) -> str:
         features={feature.name: feature for feature in sidecar.features},
         evidence=evidence,
         external=evaluation is not None,
+        in_service=in_service(evidence),
         figures=draw(evidence, sidecar),
         study=study_figures.draw(evidence),
         demo_notice=DEMO_NOTICE,

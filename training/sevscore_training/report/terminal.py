@@ -6,6 +6,7 @@ from sevscore_training.evidence.concerns import has_drifted, or_worse
 from sevscore_training.evidence.performance import Data
 from sevscore_training.evidence.rivals import compared
 from sevscore_training.report.formats import figure, interval, table
+from sevscore_training.report.in_service import in_service
 
 
 def summarise(evaluation: Data) -> str:
@@ -45,6 +46,7 @@ def summarise(evaluation: Data) -> str:
     ]
     parts += [
         *_study(evaluation),
+        *_in_service(evaluation),
         "\n".join(f"{c['level'].capitalize()}: {c['message']}" for c in evaluation["concerns"]),
     ]
     return "\n\n".join(filter(None, parts))
@@ -70,6 +72,15 @@ def trade_off(rows: list[Data], categories: list[str]) -> str:
         parts.append(f"Alerts for {or_worse(category, categories)}")
         parts.append(table(["From score", "Alerts in 100", "Sensitivity", "PPV"], lines))
     return "\n\n".join(parts)
+
+
+def _in_service(evaluation: Data) -> Iterator[str]:
+    served = in_service(evaluation)
+    if served:
+        yield "\n".join(served.lines)
+        for part in served.parts:
+            yield f"{part.title}. {part.note}"
+            yield table(part.headings, part.rows) if part.rows else ""
 
 
 def _study(evidence: Data) -> Iterator[str]:
