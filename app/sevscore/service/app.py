@@ -12,11 +12,13 @@ from sevscore import logs
 from sevscore.service.errors import handle_error
 from sevscore.service.middleware import RequestMiddleware
 from sevscore.service.openapi import route as openapi
-from sevscore.service.routes import cds_hooks, fhir, inference, models, operations, pages, scoring
+from sevscore.service.routes import cds_hooks, fhir, history, inference, models, operations, pages, scoring
 from sevscore.service.settings import Settings
 from sevscore.service.state import Service
 
-ROUTERS = [module.router for module in (scoring, models, inference, fhir, cds_hooks, operations, pages, openapi)]
+ROUTERS = [
+    module.router for module in (scoring, history, models, inference, fhir, cds_hooks, operations, pages, openapi)
+]
 EXPOSED_HEADERS = ["Content-Disposition", "Retry-After", "X-Model-Version", "X-Request-Id", inference.JSON_LENGTH]
 
 

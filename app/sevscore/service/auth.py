@@ -1,4 +1,4 @@
-"""Who may call: the holder of a key or, where there are no keys, this machine but for other sites' web pages."""
+"""Who may call: a key's holder, a signed-on user or, failing both settings, this machine but for other sites' pages."""
 
 import hashlib
 import hmac
@@ -14,6 +14,7 @@ from sevscore.errors import InputError
 from sevscore.logs import log
 from sevscore.service.responses import ApiError
 from sevscore.service.settings import Settings, split_list
+from sevscore.service.sign_on import SignOn
 
 ENTRY = re.compile(r"(?:(?P<name>[\w.@-]+)\s*:\s*)?(?P<key>[!-9;-~]+)")
 COMMENT = re.compile(r"(^|\s)#.*")
@@ -35,17 +36,23 @@ class Access:
         self.faults: list[str] = []
         """What was passed over when the keys were last read. It names lines, and never their text."""
         # This is settled at the start, so that emptying the file locks everybody out and not in.
-        self.keyed = bool(settings.api_keys_file or settings.api_keys)
+        self.keyed = settings.knows_callers
+        self._sign_on = SignOn(settings) if settings.has_sign_on else None
         self._keys, faults = self._read_keys()
-        if self.keyed and not self._keys:
+        if (settings.api_keys_file or settings.api_keys) and not self._keys:
             raise InputError(" ".join([*faults, "The API keys given hold no key. Write each as NAME:KEY."]))
         self._note(faults)
 
     def caller(self, scope: Scope, headers: Mapping[bytes, bytes]) -> str | None:
-        """The name of the key that the request bears, or None where the service has no keys."""
+        """The user who signed on, or the name of the request's key, or None where the service asks for neither."""
         if not self.keyed:
             self._keep_out_others(scope, headers)
             return None
+        user = self._sign_on and self._sign_on.user(scope, headers)
+        if user:
+            # A browser sends the proxy's cookie whichever site's page asks.
+            self._keep_out_other_sites(scope, headers, "A signed-on user needs no key")
+            return user
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         given = hashlib.sha256(key.strip()).digest()
         names = [name for name, digest in self._keys if hmac.compare_digest(digest, given)]
@@ -99,7 +106,10 @@ class Access:
                 "This service has no API keys, so it answers only under names that it knows."
                 " Add the name in the Host header to --allowed-hosts, or set keys.",
             )
-        origin = headers.get(b"origin")
+        self._keep_out_other_sites(scope, headers, "This service has no API keys")
+
+    def _keep_out_other_sites(self, scope: Scope, headers: Mapping[bytes, bytes], cause: str) -> None:
+        origin, host = headers.get(b"origin"), headers.get(b"host", b"")
         if origin and scope["method"] == "POST" and origin not in self._origins:
             site = headers.get(b"sec-fetch-site")
             authority = origin.partition(b"://")[2]
@@ -109,7 +119,7 @@ class Access:
                 raise ApiError(
                     403,
                     "cross_site",
-                    "This service has no API keys, so pages of other sites may not post to it. Behind a proxy, add"
+                    f"{cause}, so pages of other sites may not post to it. Behind a proxy, add"
                     " the proxy's name to --allowed-hosts. For a page of your own, list it in --cors-origins.",
                 )
 

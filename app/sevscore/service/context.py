@@ -1,6 +1,7 @@
 """What a route has to work with: the service, the caller, and a body that is read within the limits."""
 
 from dataclasses import dataclass
+from time import time
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
@@ -32,7 +33,7 @@ class Context:
     headers: dict[bytes, bytes]
     request_id: str
     caller: str | None = None
-    """The name of the caller's key, for the log and the audit file."""
+    """The name of the caller's key, or the user who signed on, for the log and the store."""
     reserved_bytes: int = 0
     body_is_read: bool = False
     failure: str | None = None
@@ -46,7 +47,7 @@ class Context:
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.request_id, self.caller, self.route)
+        return Origin(self.request_id, self.caller, self.route, time())
 
     @property
     def query(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from sevscore.service.context import SCOPE_KEY, Context
 from sevscore.service.responses import FHIR_JSON, PROBLEM_JSON, ApiError, json_response, problem_details
 from sevscore.serving.metrics import FAILURES
 from sevscore.serving.registry import NotServed
-from sevscore.store.audit import NotRecorded
+from sevscore.store.entries import NotRecorded, StoreUnavailable
 
 ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -50,6 +50,8 @@ def _as_api_error(error: Exception, request_id: str) -> ApiError:
         case NotRecorded():
             detail = "The answer is withheld, because its audit record cannot be stored. See the log."
             return ApiError(503, "audit_failed", detail)
+        case StoreUnavailable():
+            return ApiError(503, "audit_failed", f"The store cannot be used: {error}. Try again in a moment.")
         case HTTPException(status_code=404):
             return ApiError(404, "unknown_path", "There is no such path. See /docs.")
         case HTTPException(status_code=405):

@@ -8,16 +8,19 @@ from typing_extensions import TypedDict
 
 from sevscore.errors import Refused
 from sevscore.explain import Explanation
+from sevscore.observations.observer import observer_of
 from sevscore.observations.patient import TIME, Reading, summarise_patient
 from sevscore.scoring.assessment import Answer, ModelId
 from sevscore.scoring.model import Model, Result
 from sevscore.service.documents import Repeating, shape_errors
 from sevscore.service.responses import ApiError, Problem
+from sevscore.service.stays import FIELDS, read_stay
 from sevscore.serving.dispatcher import Origin, Patient, PatientId
 
 PATIENT_SHAPE = '{"id": optional text of up to 256 characters or a whole number, "features": {"NAME": VALUE, ...}}'
 TIMED_SHAPE = '{"time": ..., "observations": [{"name": ..., "time": ..., "value": ..., "unit": optional}, ...]}'
 BATCH_SHAPE = '{"patients": [{"id": ..., "features": {...}}, ...]}'
+UNTIMED = {"id", "patient", "ward"}
 
 T = TypeVar("T")
 _ID = core_schema.union_schema(
@@ -30,17 +33,32 @@ Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 
 SentId = Annotated[Id | None, Field(description="Any text or whole number. It is echoed in the answer.")]
 EchoedId = Annotated[PatientId, Field(description="The id that was sent, or null.")]
+Key = Annotated[str | int, Field(description="The key of one stay, which links its messages and its outcome.")]
+SentKey = Annotated[str | int | None, Field(description="The key of one stay, which links its messages.")]
+SentWard = Annotated[str | int | None, Field(description="The ward that the patient is on.")]
+Time = Annotated[str, Field(description="When the patient had these values, in UTC.")]
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
-class PatientBody(TypedDict, Generic[T]):
+class PlainBody(TypedDict, Generic[T]):
     id: NotRequired[SentId]
     features: Annotated[T, Field(description="The patient's values by name. One that is absent or null is missing.")]
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
+class PatientBody(PlainBody[T], Generic[T]):
+    patient: NotRequired[SentKey]
+    ward: NotRequired[SentWard]
+    time: NotRequired[
+        Annotated[str | None, Field(description="The date and time of these values, not in the future. Default: now.")]
+    ]
+
+
+@with_config(ConfigDict(extra="forbid", strict=True))
 class TimedBody(TypedDict, Generic[T]):
     id: NotRequired[SentId]
+    patient: NotRequired[SentKey]
+    ward: NotRequired[SentWard]
     time: Annotated[str | float, Field(description=f"The moment of scoring. Nothing later is used. {TIME}")]
     observations: Annotated[list[Reading], Field(description="The stay's readings, in any order.", fail_fast=True)]
     features: NotRequired[Annotated[T, Field(description="The values that are fixed, by name.")]]
@@ -51,19 +69,36 @@ class BatchBody(TypedDict, Generic[T]):
     patients: Annotated[T, Field(description="Each is scored or refused by themselves.")]
 
 
-class Scored(Result):
+class PastScore(TypedDict):
+    time: Time
+    score: Annotated[float, Field(description="Higher is worse.")]
+    category: Annotated[str, Field(description="The category that was given.")]
+
+
+class Followed(Answer):
+    """An answer, with the one before it."""
+
+    previous: NotRequired[
+        Annotated[
+            PastScore | None,
+            Field(description="With `patient` and a store: the score before this one, if the same version gave it."),
+        ]
+    ]
+
+
+class Scored(Result, Followed):
     """One patient's result."""
 
     id: EchoedId
 
 
-class Explained(Explanation):
+class Explained(Explanation, Followed):
     """One patient's result, with its reasons. The reference score and the contributions add up to the score."""
 
     id: EchoedId
 
 
-class ScoredInBatch(Answer):
+class ScoredInBatch(Followed):
     """One patient's result."""
 
     id: EchoedId
@@ -82,24 +117,48 @@ class BatchResults(TypedDict):
 
 
 # The features pass as they are, for the model's reader to validate.
-_AnyPatient = PatientBody[InstanceOf[dict[str, Any]]]
-_patient = TypeAdapter(_AnyPatient).validator.validate_python
+_PlainPatient = PlainBody[InstanceOf[dict[str, Any]]]
+_patient = TypeAdapter(PatientBody[InstanceOf[dict[str, Any]]]).validator.validate_python
 _timed = TypeAdapter(TimedBody[InstanceOf[dict[str, Any]]]).validator.validate_python
-are_plain = TypeAdapter(Annotated[list[_AnyPatient], Field(fail_fast=True)]).validator.isinstance_python
+are_plain = TypeAdapter(Annotated[list[_PlainPatient], Field(fail_fast=True)]).validator.isinstance_python
 _batch = TypeAdapter(BatchBody[InstanceOf[list[Any]]]).validator.validate_python
 _is_id = TypeAdapter(Id, config=ConfigDict(strict=True)).validator.isinstance_python
 
 
-def read_patient(model: Model, origin: Origin, given: Any) -> Patient:
-    """A patient, with whatever is wrong with the JSON around their features as their faults."""
+def read_patient(model: Model, origin: Origin, given: Any, zone: str | None = None) -> Patient:
+    """A patient, with whatever is wrong with the JSON around their features as their faults.
+
+    A time with no offset is in `zone`.
+    """
+    patient = _read_features(model, origin, given)
+    if isinstance(given, dict) and not FIELDS.isdisjoint(given):
+        _add_stay(model, patient, given, zone)
+    return patient
+
+
+def _add_stay(model: Model, patient: Patient, given: dict[str, Any], zone: str | None) -> None:
+    if type(given) is Repeating:  # Of a field that is given twice, neither value is used.
+        given = {name: value for name, value in given.items() if name not in given.names}
+    if model.sidecar.observed:
+        layout = observer_of(model).layout
+        patient.stay, faults = read_stay(given, layout.zone or zone, layout.times)
+        if given.get("patient") is None:  # The time then need only fit the observations.
+            faults = [fault for fault in faults if fault["feature"] != "time"]
+    else:
+        patient.stay, faults = read_stay(given, zone)
+    patient.faults = patient.faults or faults
+    patient.wants_previous = True
+
+
+def _read_features(model: Model, origin: Origin, given: Any) -> Patient:
     if type(given) is Repeating:
-        return Patient(origin, None if "id" in given.names else _id_of(given), given, given.errors)
-    if model.sidecar.observed and not (isinstance(given, dict) and given.keys() - {"id"} == {"features"}):
+        return Patient(origin, None if "id" in given.names else _id_of(given), _features_of(given), given.errors)
+    if model.sidecar.observed and not (isinstance(given, dict) and given.keys() - UNTIMED == {"features"}):
         return _read_timed(model, origin, given)
     try:
         body = _patient(given)
     except ValidationError as error:
-        return Patient(origin, _id_of(given), given, shape_errors(error, PATIENT_SHAPE))
+        return Patient(origin, _id_of(given), _features_of(given), shape_errors(error, PATIENT_SHAPE))
     features = body["features"]
     return Patient(origin, body.get("id"), features, features.errors if type(features) is Repeating else ())
 
@@ -122,6 +181,10 @@ def _read_timed(model: Model, origin: Origin, given: Any) -> Patient:
 
 def _id_of(given: Any) -> PatientId:
     return given["id"] if isinstance(given, dict) and _is_id(given.get("id")) else None
+
+
+def _features_of(given: Any) -> Any:
+    return given.get("features") if isinstance(given, dict) else None
 
 
 def read_batch(given: Any) -> list[Any]:

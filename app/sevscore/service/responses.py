@@ -18,7 +18,7 @@ MEANINGS = {
     400: "The request cannot be read.",
     401: "The service has keys, and the request bears no valid one.",
     403: "The service has no keys, and the request comes from another site or machine, or under an unknown host name.",
-    404: "There is no such model, or no default one.",
+    404: "There is no such model or no default one, or the route needs the store and the service has none.",
     408: "The request did not arrive in time.",
     412: "Data that the model needs was not prefetched.",
     413: "The body or the batch is over the limit.",

@@ -114,7 +114,7 @@ def _listen(settings: Settings) -> socket.socket:
     try:
         found = socket.getaddrinfo(settings.host, None, type=socket.SOCK_STREAM)
         family, *_, (address, *_) = min(found, key=lambda choice: choice[0])  # IPv4, where the name has both
-        if is_reachable(str(address)) and not (settings.api_keys or settings.api_keys_file or settings.anonymous):
+        if is_reachable(str(address)) and not (settings.knows_callers or settings.anonymous):
             raise InputError(f"On {settings.host}, {OPEN_TO_OTHERS}")
         return socket.create_server((address, settings.port), family=family, backlog=BACKLOG)
     except (OSError, OverflowError, UnicodeError) as error:

@@ -1,8 +1,10 @@
 """The service's settings: the options of `sevscore serve`, and the `SEVSCORE_…` variables."""
 
 import re
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Any, Self
+from zoneinfo import available_timezones
 
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -11,7 +13,8 @@ from sevscore.errors import InputError
 
 MEGABYTE = 1024 * 1024
 LEAST = {"workers": 1, "max_body_mb": 1, "max_batch": 1, "max_concurrent": 1, "client_timeout": 1}
-LEAST |= {"port": 0, "drain_seconds": 0, "shutdown_timeout": 0}
+LEAST |= {"port": 0, "drain_seconds": 0, "shutdown_timeout": 0, "keep_days": 1, "ward_hours": 1}
+SHORTEST_SECRET = 16
 ORIGIN = re.compile(r"https?://[^/*]+")
 
 
@@ -48,8 +51,20 @@ class Options(BaseModel):
     """The issuers of those JWTs, separated by commas."""
     public_url: str | None = None
     """The address at which CDS Hooks callers reach the service; their JWTs' audience starts with it."""
-    audit: Path | None = None
-    """Record each answer in this SQLite file, which then holds patient data."""
+    sign_on_header: str | None = None
+    """The header in which a sign-on proxy names the user, such as X-Forwarded-User. That user needs no key."""
+    sign_on_proxies: str = ""
+    """The addresses or networks from which that header counts, separated by commas."""
+    sign_on_secret: str | None = Field(None, repr=False)
+    """What the proxy must send as X-Sign-On-Secret for that header to count. Prefer the variable."""
+    audit: str | None = Field(None, repr=False)
+    """Record each answer in this SQLite file, or at this postgresql:// URL. The store then holds patient data."""
+    keep_days: int | None = None
+    """Remove records from the store once they are this old. Without it, they are kept."""
+    ward_hours: int = 72
+    """A patient leaves a ward's list when their latest values are this old."""
+    zone: str | None = None
+    """The time zone of a `time` that has no offset, such as Europe/London. Without it, UTC."""
     access_log: bool = False
     """Log every request, and not only those that fail."""
     max_body_mb: int = 8
@@ -86,11 +101,37 @@ class Settings(Options, BaseSettings):
 
     @field_validator(*LEAST)
     @classmethod
-    def _is_large_enough(cls, number: int, info: ValidationInfo) -> int:
+    def _is_large_enough(cls, number: int | None, info: ValidationInfo) -> int | None:
         least = LEAST[str(info.field_name)]
-        if number < least:
+        if number is not None and number < least:
             raise ValueError(f"it must be at least {least}")
         return number
+
+    @field_validator("audit", mode="before")
+    @classmethod
+    def _may_be_a_path(cls, given: object) -> object:
+        return str(given) if isinstance(given, Path) else given
+
+    @field_validator("zone")
+    @classmethod
+    def _is_a_zone(cls, name: str | None) -> str | None:
+        if name and name not in available_timezones():
+            raise ValueError("give the name of a time zone, such as Europe/London or UTC")
+        return name
+
+    @field_validator("sign_on_proxies")
+    @classmethod
+    def _lists_networks(cls, text: str) -> str:
+        if not all(ip_network(network).prefixlen for network in split_list(text)):
+            raise ValueError("a network of every address would let anyone name the user; list the proxy's own")
+        return text
+
+    @field_validator("sign_on_secret")
+    @classmethod
+    def _is_hard_to_guess(cls, secret: str | None) -> str | None:
+        if secret is not None and len(secret) < SHORTEST_SECRET:
+            raise ValueError(f"it must have at least {SHORTEST_SECRET} characters")
+        return secret
 
     @field_validator("cors_origins")
     @classmethod
@@ -103,6 +144,15 @@ class Settings(Options, BaseSettings):
     @classmethod
     def _starts_with_a_slash(cls, path: str) -> str:
         return f"/{path.strip('/')}".rstrip("/")
+
+    @property
+    def has_sign_on(self) -> bool:
+        return bool(self.sign_on_header or self.sign_on_proxies or self.sign_on_secret)
+
+    @property
+    def knows_callers(self) -> bool:
+        """Whether every caller must show a key, or be signed on."""
+        return bool(self.api_keys or self.api_keys_file or self.has_sign_on)
 
     @property
     def origins(self) -> list[str]:

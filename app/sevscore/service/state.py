@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
+from time import monotonic
 from typing import TYPE_CHECKING
 from weakref import ref
 
@@ -15,12 +16,13 @@ from sevscore.service.auth import Access
 from sevscore.service.settings import Settings, split_list
 from sevscore.serving.dispatcher import Dispatcher
 from sevscore.serving.registry import Registry, announce
-from sevscore.store.audit import Audit
 
 if TYPE_CHECKING:
     from sevscore.clinical.cds.callers import Callers
+    from sevscore.store.audit import Audit
 
 SECONDS_BETWEEN_REFRESHES = 1
+SECONDS_BETWEEN_PRUNINGS = 3600
 FULL_BODIES_IN_HAND = 4
 
 
@@ -30,8 +32,9 @@ class Service:
         self.settings = settings
         self.access = Access(settings)
         self.registry = Registry(settings.models or demo_folder(), settings.default)
+        self.audit = _open_audit(settings)
+        self._next_pruning = 0.0
         self.cds_callers = self._cds_callers(shared_folder) if settings.cds_keys or settings.cds_issuers else None
-        self.audit = Audit(settings.audit) if settings.audit else None
         self.dispatcher = Dispatcher(self.audit)
         self.requests_in_hand = 0
         self.body_budget = FULL_BODIES_IN_HAND * settings.max_body
@@ -57,15 +60,23 @@ class Service:
     def refresh(self) -> None:
         steps = [self.access.refresh, self.registry.refresh, self.registry.publish]
         if self.audit:
-            steps.append(self.audit.probe)
+            steps += [self.audit.probe, self._prune]
         for step in steps:
             try:
                 step()
             except Exception as error:  # One fault must not keep a revoked key working.
                 log("refresh failed", logging.ERROR, error)
 
+    def _prune(self) -> None:
+        """Remove old records a few at a time, and rest once there are none."""
+        if self.audit and self.settings.keep_days and not self.audit.problem and monotonic() >= self._next_pruning:
+            from sevscore.store.retention import prune_some
+
+            if not prune_some(self.audit.store, self.settings.keep_days):
+                self._next_pruning = monotonic() + SECONDS_BETWEEN_PRUNINGS
+
     def _cds_callers(self, folder: Path | None) -> "Callers":
-        from sevscore.clinical.cds.callers import Callers  # PyJWT is slow to import.
+        from sevscore.clinical.cds.callers import Callers, FileLedger  # PyJWT is slow to import.
 
         settings, issuers = self.settings, split_list(self.settings.cds_issuers)
         if not (settings.cds_keys and issuers and (settings.public_url or "").startswith(("https://", "http://"))):
@@ -73,10 +84,22 @@ class Service:
                 "To check the callers of CDS Hooks, give all of --cds-keys FILE, --cds-issuers URI and"
                 " --public-url https://HOST."
             )
+        if self.audit:
+            return Callers(settings.cds_keys, issuers, self.audit.store.use_token)
         if folder is None:
             self._own_folder = TemporaryDirectory(prefix="sevscore-")
             folder = Path(self._own_folder.name)
-        return Callers(settings.cds_keys, issuers, folder / "used-tokens.sqlite")
+        return Callers(settings.cds_keys, issuers, FileLedger(folder / "used-tokens.sqlite"))
+
+
+def _open_audit(settings: Settings) -> "Audit | None":
+    if not settings.audit:
+        if settings.keep_days:
+            raise InputError("--keep-days is for the store, and there is none. Add --audit, or leave it out.")
+        return None
+    from sevscore.store.audit import Audit  # SQLAlchemy is slow to import.
+
+    return Audit(settings.audit)
 
 
 def _keep_fresh(reference: ref[Service], stopped: Event) -> None:

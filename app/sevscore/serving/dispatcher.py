@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import isinf
 from threading import get_ident
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sevscore.arrays import Floats
 from sevscore.errors import Finding, Refused
@@ -14,17 +14,35 @@ from sevscore.scoring.assessment import Answer
 from sevscore.scoring.model import Model, Results
 from sevscore.scoring.rules import Faults
 from sevscore.serving.registry import ServedModel
-from sevscore.store.audit import Audit, Entry
+from sevscore.store.entries import Entry
+from sevscore.store.keys import LONGEST_KEY
+
+if TYPE_CHECKING:
+    from sevscore.store.audit import Audit
 
 PatientId = str | int | None
+UNREADABLE = "(unreadable)"
 
 
 class Origin(NamedTuple):
-    """Who asked, and by which route."""
+    """Who asked, by which route, and when, in seconds since 1970."""
 
     request_id: str
-    key_name: str | None
+    caller: str | None
     route: str
+    time: float
+
+
+class Stay(NamedTuple):
+    """What a message says of the stay that it belongs to."""
+
+    patient: str | None = None
+    ward: str | None = None
+    time: float | None = None
+    """When the patient had these values, in seconds since 1970."""
+
+
+NO_STAY = Stay()
 
 
 @dataclass(slots=True)
@@ -37,6 +55,25 @@ class Patient:
     """Why the protocol could not read the patient, who is then refused."""
     summarised: Summarised | None = None
     """How the features came about, if they were worked out from a record or from observations."""
+    stay: Stay = NO_STAY
+    wants_previous: bool = False
+    """Whether the protocol's answer has a place for `previous`."""
+
+    @property
+    def key(self) -> str | None:
+        return self.stay.patient
+
+
+class Part(NamedTuple):
+    """Some of a request's patients, scored together."""
+
+    results: Results
+    patients: Iterable[Patient]
+    """They are drawn only if there is a store, and then in its thread."""
+    keys: Sequence[str | None] = ()
+    """Each patient's key. It may be empty if none has one."""
+    answers: Sequence[Answer | Refused] | None = None
+    """The answers that will be sent, if they are to be given their `previous`."""
 
 
 @dataclass(slots=True)
@@ -49,7 +86,7 @@ class _Group:
 
 
 class Dispatcher:
-    def __init__(self, audit: Audit | None) -> None:
+    def __init__(self, audit: "Audit | None") -> None:
         self._audit = audit
         self._groups: dict[tuple[ServedModel, int], _Group] = {}
 
@@ -68,7 +105,8 @@ class Dispatcher:
             self._groups.pop(key, None)
             results = score_patients(model, group.patients)
             answers = [*model.answers(results)]
-            group.recorded = self._count_and_record(model, results, group.patients, answers)
+            keys = [member.stay.patient for member in group.patients]
+            group.recorded = self._count_and_record(model, Part(results, group.patients, keys, answers))
             group.answers = answers
         if group.recorded:
             await asyncio.shield(group.recorded)
@@ -77,24 +115,48 @@ class Dispatcher:
             raise answer
         return answer
 
-    async def release(self, model: ServedModel, parts: Iterable[tuple[Results, Iterable[Patient]]]) -> None:
+    async def release(self, model: ServedModel, parts: Iterable[Part]) -> None:
         """Count and record the patients of a batch, a table or a tensor. Their answer may be sent once this returns."""
-        for results, patients in parts:
-            if recorded := self._count_and_record(model, results, patients, model.answers(results)):
+        for part in parts:
+            if recorded := self._count_and_record(model, part):
                 await recorded
 
-    def _count_and_record(
-        self, model: ServedModel, results: Results, patients: Iterable[Patient], answers: Iterable[Answer | Refused]
-    ) -> asyncio.Future[None] | None:
-        """The patients and answers are drawn only if there is an audit file, and then in its thread."""
-        model.tally.add(results)
+    def _count_and_record(self, model: ServedModel, part: Part) -> asyncio.Future[None] | None:
+        model.tally.add(part.results, part.keys)
         if not self._audit:
             return None
-        entries = (
-            Entry(*patient.origin, model.name, model.version, patient.id, patient.features, _as_recorded(answer))
-            for patient, answer in zip(patients, answers, strict=True)
+        answers = part.answers or model.answers(part.results)
+        return asyncio.wrap_future(self._audit.record(entries(model, part.patients, answers)))
+
+
+def entries(
+    model: Model, patients: Iterable[Patient], answers: Iterable[Answer | Refused], shadow: bool = False
+) -> Iterator[Entry]:
+    """The patients' records. An answer that wants `previous` gets that key, and the store fills it in."""
+    for patient, answer in zip(patients, answers, strict=True):
+        request_id, caller, route, arrived = patient.origin
+        key, ward, time = patient.stay
+        recorded: Any = answer
+        features = patient.features
+        if isinstance(answer, Refused):
+            recorded, features = {"errors": answer.errors}, _known_values(model, features)
+        elif key and patient.wants_previous and not shadow:
+            recorded["previous"] = None
+        time = arrived if time is None else time
+        yield Entry(
+            request_id,
+            caller,
+            route,
+            model.name,
+            model.version,
+            patient.id,
+            features,
+            recorded,
+            time,
+            key,
+            ward,
+            shadow,
         )
-        return asyncio.wrap_future(self._audit.record(entries))
 
 
 def score_patients(model: Model, patients: Sequence[Patient]) -> Results:
@@ -108,13 +170,23 @@ def score_patients(model: Model, patients: Sequence[Patient]) -> Results:
     return model.score_matrix(*model.reader.read_many([patient.features for patient in patients], faults), remarks)
 
 
-def matrix_patients(model: Model, origin: Origin, ids: Iterable[PatientId], values: Floats) -> Iterator[Patient]:
+def matrix_patients(
+    model: Model, origin: Origin, values: Floats, ids: Sequence[PatientId] = (), stays: Sequence[Stay] = ()
+) -> Iterator[Patient]:
     """The patients of a matrix of values, in which what could not be read shows as Infinity."""
     features = model.sidecar.features
-    for id, row in zip(ids, values, strict=False):
+    for place, row in enumerate(values):
         named = {f.name: x if isinf(x) else f.decode(x) for f, x in zip(features, row.tolist(), strict=True)}
-        yield Patient(origin, id, named)
+        yield Patient(origin, ids[place] if ids else None, named, stay=stays[place] if stays else NO_STAY)
 
 
-def _as_recorded(answer: Answer | Refused) -> Any:
-    return {"errors": answer.errors} if isinstance(answer, Refused) else answer
+def _known_values(model: Model, given: Any) -> dict[str, Any]:
+    """A refused message may hold anything, such as a name or a note. Only the model's own features are kept."""
+    if not isinstance(given, dict):
+        return {}
+    names = [feature.name for feature in (*model.sidecar.features, *model.subjects)]
+    return {name: given[name] if _is_a_value(given[name]) else UNREADABLE for name in names if name in given}
+
+
+def _is_a_value(given: Any) -> bool:
+    return len(given) <= LONGEST_KEY if isinstance(given, str) else not isinstance(given, dict | list)

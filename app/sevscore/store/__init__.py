@@ -1,1 +1,1 @@
-"""The audit file, and its export."""
+"""The store of answers, histories and outcomes, in SQLite or PostgreSQL. It holds patient data."""

@@ -8,9 +8,10 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any
 
 from sqlalchemy import Connection, Engine, QueuePool, Table, create_engine, event, func, inspect, make_url, select
@@ -27,7 +28,7 @@ OWNER_ONLY = 0o600
 SECONDS_TO_WAIT = 10
 # With fewer bytes free than this, a file may be unable to take the next record.
 LOW_SPACE = 1 << 20
-# `secure_delete` overwrites what is erased. Setting the journal mode moves a write-ahead log's records into the file.
+# `secure_delete` overwrites what is erased.
 PRAGMAS = ["synchronous = EXTRA", "fullfsync = ON", "secure_delete = ON"]
 # With these, a server that has vanished from the network is noticed in seconds. The URL may set others.
 LIBPQ_DEFAULTS = {
@@ -45,13 +46,14 @@ class Database:
     engine: Engine
     name: str
     """How a message to the operator names it. It holds no password."""
+    _turn: AbstractContextManager[object] = nullcontext()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Raises `StoreUnavailable`. A service that writes to a file waits for each query, so keep them short."""
         try:
             self._check_in_place()
-            with self.engine.connect() as connection:
+            with self._turn, self.engine.connect() as connection:
                 yield connection
         except (SQLAlchemyError, OSError) as error:
             raise StoreUnavailable(cause(error)) from None
@@ -89,6 +91,8 @@ class Database:
 class File(Database):
     def __init__(self, path: Path, *, create: bool, migrate: bool) -> None:
         self.name, self._path = str(path), path.resolve()
+        # SQLite makes a thread that finds the file locked sleep and try again, and under load it would wait long.
+        self._turn = Lock()
         self._copy: TemporaryDirectory[str] | None = None
         if create:
             _check_no_stray_journal(self._path)
@@ -98,6 +102,7 @@ class File(Database):
             version = self._version(connection, may_be_empty=create)
             if create:
                 self._path.chmod(OWNER_ONLY)
+                # This also moves the records of a write-ahead log into the file.
                 connection.execute("PRAGMA journal_mode = DELETE")
             if version < FORMAT_VERSION and not migrate:
                 self._use_copy(connection)

@@ -42,7 +42,7 @@ stays = Table(
     Column("ward", Text),
     Column("ward_time", Double),
     Column("discharged", Double),
-    Index("stays_by_ward", "ward"),
+    Index("stays_by_time", "time", "ward"),
     sqlite_with_rowid=False,
 )
 

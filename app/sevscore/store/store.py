@@ -20,6 +20,7 @@ from sevscore.store.schema import outcomes, records, stays, used_tokens
 # A service cannot commit to a file while a query runs, so a query reads only this many records.
 RECORDS_PER_QUERY = 5_000
 KEYS_PER_QUERY = 1_000
+TRIAL = Entry("trial", None, "", "", "", None, " " * 2**16, {}, 0)
 
 
 class Store:
@@ -76,10 +77,10 @@ class Store:
             connection.execute(delete(used_tokens).where(used_tokens.c.issued < forget_before))
             return connection.execute(note.returning(used_tokens.c.issued)).first() is not None
 
-    def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
+    def rows(self, query: Select[*tuple[Any, ...]], **parameters: Any) -> Sequence[Row[*tuple[Any, ...]]]:
         """The rows of a short query."""
         with self.database.reading() as connection:
-            return connection.execute(query).all()
+            return connection.execute(query, parameters).all()
 
     def last_number(self) -> int:
         return int(self.rows(select(func.coalesce(func.max(records.c.number), 0)))[0][0])
@@ -97,6 +98,14 @@ class Store:
         first = self.rows(select(func.coalesce(func.min(records.c.number), 0)))[0][0]
         for start in range(min(first, last), last + 1, RECORDS_PER_QUERY):
             yield records.c.number.between(start, min(start + RECORDS_PER_QUERY - 1, last))
+
+    def check(self, *, by_writing: bool) -> None:
+        """Raise unless the database answers. If asked to, or if the disk is nearly full, try a large record too."""
+        self.last_number()
+        if by_writing or self.database.is_nearly_full():
+            with self.database.writing() as connection:
+                number = connection.scalar(self._add_records.returning(records.c.number), _record(TRIAL, 0))
+                connection.execute(delete(records).where(records.c.number == number))
 
     def close(self) -> None:
         self.database.close()

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -37,6 +37,27 @@ CAUSES = {
 Keys = dict[str, tuple[Any, list[str]]]
 """Each `kid` maps to its public key and the algorithms that it may sign with."""
 
+Ledger = Callable[[bytes, float, float], bool]
+"""It notes a token's hash and time of issue, forgets those issued before a third time, and says whether it is new."""
+
+
+class FileLedger:
+    """The ledger of a service with no store. Its workers share the file."""
+
+    def __init__(self, file: Path) -> None:
+        self._lock = threading.Lock()
+        self._database = sqlite3.connect(file, check_same_thread=False)
+        self._database.executescript(
+            """PRAGMA synchronous = OFF;
+            CREATE TABLE IF NOT EXISTS used (token BLOB PRIMARY KEY, issued REAL) WITHOUT ROWID;
+            CREATE INDEX IF NOT EXISTS by_age ON used (issued);"""
+        )
+
+    def __call__(self, token: bytes, issued: float, forget_before: float) -> bool:
+        with self._lock, self._database as database:
+            database.execute("DELETE FROM used WHERE issued < ?", [forget_before])
+            return bool(database.execute("INSERT OR IGNORE INTO used VALUES (?, ?)", [token, issued]).rowcount)
+
 
 class Untrusted(InputError):
     def __init__(self, cause: str) -> None:
@@ -44,17 +65,11 @@ class Untrusted(InputError):
 
 
 class Callers:
-    """Checks tokens against a JWK Set. Processes that share the `ledger` file accept each `jti` once between them."""
+    """Checks tokens against a JWK Set. Processes that share a `ledger` accept each `jti` once between them."""
 
-    def __init__(self, key_file: Path, issuers: Sequence[str], ledger: Path) -> None:
-        self._key_file, self._issuers, self._lock = key_file, list(issuers), threading.Lock()
+    def __init__(self, key_file: Path, issuers: Sequence[str], ledger: Ledger) -> None:
+        self._key_file, self._issuers, self._ledger = key_file, list(issuers), ledger
         self._read_keys()
-        self._ledger = sqlite3.connect(ledger, check_same_thread=False)
-        self._ledger.executescript(
-            """PRAGMA synchronous = OFF;
-            CREATE TABLE IF NOT EXISTS used (token BLOB PRIMARY KEY, issued REAL) WITHOUT ROWID;
-            CREATE INDEX IF NOT EXISTS by_age ON used (issued);"""
-        )
 
     def issuer_of(self, token: str, endpoint: str) -> str:
         """Raises `Untrusted`, or `InputError` if the key file has become unusable."""
@@ -84,10 +99,7 @@ class Callers:
         if issued < oldest:
             raise Untrusted(f"it was issued over {OLDEST_TOKEN_SECONDS} seconds ago")
         name = sha256(json.dumps([claims["iss"], claims["jti"]]).encode()).digest()
-        with self._lock, self._ledger as ledger:
-            ledger.execute("DELETE FROM used WHERE issued < ?", [oldest - LEEWAY_SECONDS])
-            fresh = ledger.execute("INSERT OR IGNORE INTO used VALUES (?, ?)", [name, issued]).rowcount
-        if not fresh:
+        if not self._ledger(name, issued, oldest - LEEWAY_SECONDS):
             raise Untrusted("its jti was used before")
 
     def _read_keys(self) -> Keys:

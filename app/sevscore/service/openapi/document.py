@@ -10,6 +10,7 @@ from sevscore.scoring.model import Model
 from sevscore.service.openapi import operations
 from sevscore.service.openapi.protocols import ANSWERS, FHIR_SCORE, HOOK
 from sevscore.service.openapi.schemas import Json, complete_schemas, reference
+from sevscore.service.routes import history
 from sevscore.service.routes.inference import MODEL, VERSION
 from sevscore.service.state import Service
 
@@ -44,11 +45,13 @@ def build_document(bare: Json, service: Service, *, with_models: bool) -> Json:
     for path, kind in ANSWERS.items():
         for media in _operation(paths, path)["responses"]["200"]["content"].values():
             media["schema"] = reference(kind)
+    for path, body in [*history.REQUESTS.items(), (f"{NAMED}/ward", history.REQUESTS["/ward"])]:
+        operations.add_body(paths[path]["post"], *body)
     for prefix in MODEL, VERSION:
         operations.add_inference(paths[f"{prefix}/infer"]["post"], shown)
     operations.add_fhir_score(paths[FHIR_SCORE]["post"], mapped)
     operations.add_hook(paths[HOOK]["post"], mapped)
-    for path in [NAMED, *(NAMED + route for route in SCORING), *ANSWERS]:
+    for path in [NAMED, f"{NAMED}/ward", *(NAMED + route for route in SCORING), *ANSWERS]:
         _add_path_parameters(_operation(paths, path), path, mapped if path == HOOK else shown)
 
     notes = [f"**{name}: {DEMO_NOTICE}**" for name, model in models.items() if model.sidecar.card.demo]

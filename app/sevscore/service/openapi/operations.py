@@ -50,6 +50,10 @@ def add_batch(operation: Json, model: Model | None, *, typed: bool) -> None:
     answer["content"] |= {TABLE_JSON: {"schema": reference(ScoredTable)}, CSV: TEXT, XLSX: FILE}
 
 
+def add_body(operation: Json, kind: type, example: Json) -> None:
+    _takes(operation, {JSON: {"schema": reference(kind), "example": example}})
+
+
 def add_inference(operation: Json, model: Model | None) -> None:
     inputs = [
         {"name": f.name, "shape": [1], "datatype": DATATYPES[f.kind], "data": [f.decode(f.typical)]}

@@ -15,6 +15,7 @@ from sevscore.errors import Finding
 from sevscore.explain.tipping import TippingPoint
 from sevscore.service.openapi import protocols
 from sevscore.service.responses import ERROR_MEDIA_TYPES
+from sevscore.service.routes import history
 from sevscore.service.routes.inference import InferenceRequest, Wanted
 from sevscore.service.routes.models import ModelDescription, ModelList, ModelSummary
 from sevscore.service.routes.tabular import ScoredTable
@@ -24,6 +25,7 @@ Json = dict[str, Any]
 
 REFERENCE = "#/components/schemas/{model}"
 UNSEEN = [*ERROR_MEDIA_TYPES, ScoredTable, InferenceRequest, *protocols.REQUESTS, *protocols.ANSWERS.values()]
+UNSEEN += [kind for kind, _ in history.REQUESTS.values()]
 # Pydantic can read these docstrings too, but would do so on import, and slow every start.
 WITH_DOCSTRINGS = [
     *(Card, Conversion, Distribution, Feature, FhirMapping, Finding, Provenance, TippingPoint),

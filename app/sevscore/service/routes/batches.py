@@ -1,7 +1,7 @@
 """JSON bodies of /score/batch. They are scored a piece at a time, so that other requests get their turn."""
 
 import asyncio
-from collections.abc import Iterable
+from copy import copy
 from itertools import repeat
 from typing import Any
 
@@ -9,12 +9,11 @@ import orjson
 from fastapi import Response
 
 from sevscore.errors import Refused
-from sevscore.scoring.model import Results
 from sevscore.service import documents
 from sevscore.service.context import Context
 from sevscore.service.messages import are_plain, read_batch, read_patient
 from sevscore.service.responses import ApiError, json_response, problem_details
-from sevscore.serving.dispatcher import Origin, Patient, PatientId, score_patients
+from sevscore.serving.dispatcher import Part, Patient, PatientId, score_patients
 from sevscore.serving.registry import ServedModel
 
 # This many values take two or three milliseconds.
@@ -34,31 +33,43 @@ async def score_json(context: Context, model: ServedModel) -> Response:
     given = read_batch(document)
     context.check_batch_size(model, len(given))
     step = STAYS_A_TURN if model.sidecar.observed else max(1, VALUES_A_TURN // len(model.typical))
-    parts, texts, size = [], [], 0
+    pieces, texts, size = [], [], 0
     for start in range(0, len(given), step):
         if start:
             await asyncio.sleep(0)
-        ids, results, patients = _score(model, context.origin, given[start : start + step], bool(repeating))
-        parts.append((results, patients))
-        texts.append(orjson.dumps([*map(_entry, ids, model.answers(results))]))
+        ids, part = _score(context, model, given[start : start + step], bool(repeating))
+        pieces.append((ids, part))
+        texts.append(_as_json(model, ids, part))
         size += len(texts[-1])
         if size > ANSWER_PER_BYTE * context.service.settings.max_body:
             detail = "The answer would be too long, as when most patients are refused. Send a few, to see why."
             raise ApiError(413, "batch_too_large", detail)
-    await context.service.dispatcher.release(model, parts)
+    await context.service.dispatcher.release(model, [part for _, part in pieces])
+    for place, (ids, part) in enumerate(pieces):
+        if part.answers:  # The store has now given these their `previous`.
+            await asyncio.sleep(0)
+            texts[place] = _as_json(model, ids, part)
     # Without their brackets, the pieces make one list.
     return json_response({"model": model.id, "results": [orjson.Fragment(text[1:-1]) for text in texts]})
 
 
-def _score(
-    model: ServedModel, origin: Origin, given: list[Any], may_repeat: bool
-) -> tuple[list[PatientId], Results, Iterable[Patient]]:
+def _score(context: Context, model: ServedModel, given: list[Any], may_repeat: bool) -> tuple[list[PatientId], Part]:
+    origin, service = context.origin, context.service
     if not may_repeat and are_plain(given):
         # One call has checked them all, and they become `Patient`s only if they are recorded.
         ids, features = [body.get("id") for body in given], [body["features"] for body in given]
-        return ids, model.score_matrix(*model.reader.read_many(features)), map(Patient, repeat(origin), ids, features)
-    patients = [read_patient(model, origin, body) for body in given]
-    return [patient.id for patient in patients], score_patients(model, patients), patients
+        results = model.score_matrix(*model.reader.read_many(features))
+        return ids, Part(results, map(Patient, repeat(origin), ids, features))
+    patients = [read_patient(model, origin, body, service.settings.zone) for body in given]
+    results, keys = score_patients(model, patients), [patient.key for patient in patients]
+    answers = [*model.answers(results)] if service.audit and any(keys) else None
+    return [patient.id for patient in patients], Part(results, patients, keys, answers)
+
+
+def _as_json(model: ServedModel, ids: list[PatientId], part: Part) -> bytes:
+    # The answers that are recorded are copied, so that they do not gain an id.
+    answers = map(copy, part.answers) if part.answers else model.answers(part.results)
+    return orjson.dumps([*map(_entry, ids, answers)])
 
 
 def _entry(id: PatientId, answer: Any) -> Any:

@@ -1,21 +1,20 @@
 """CDS Hooks 2.0: discovery, and a `patient-view` service for each mapped model."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Response
 
 from sevscore.clinical.cds.cards import refusal_card, score_card
 from sevscore.clinical.cds.prefetch import describe_service, read_hook
-from sevscore.clinical.fhir.extraction import HOW_TO_MAP, is_mapped
+from sevscore.clinical.fhir.extraction import HOW_TO_MAP, Extraction, is_mapped
 from sevscore.clinical.fhir.times import Moment
 from sevscore.errors import InputError, Refused
 from sevscore.explain import explain
 from sevscore.service.context import BEARER, Context, Open
 from sevscore.service.responses import KEYED, WITH_BODY, ApiError, OperationOutcome, failures, json_response
-from sevscore.service.routes.fhir import mapped_models, read_body
-from sevscore.serving.dispatcher import Patient
+from sevscore.service.routes.fhir import fhir_patient, mapped_models, read_body
 
 router = APIRouter(tags=["CDS Hooks"], responses=failures(*KEYED, 503, shape=OperationOutcome))
 
@@ -64,14 +63,21 @@ async def patient_view(context: Trusted) -> Response:
     if not is_mapped(model.sidecar):
         detail = f"That model lacks a whole FHIR mapping, so it has no service. {HOW_TO_MAP}"
         raise ApiError(404, "unmapped_model", detail)
+    moment = Moment.now()
+
+    def read(body: Any) -> tuple[str, Extraction | Refused]:
+        try:
+            extraction: Extraction | Refused = read_hook(model, body, moment)
+        except Refused as refused:
+            extraction = refused
+        # Either way the call's shape has been checked by now.
+        return body["context"]["patientId"], extraction
+
+    id, extraction = await read_body(context, read)
     try:
-        extraction = await read_body(context, lambda body: read_hook(model, body, Moment.now()))
-        patient = Patient(context.origin, extraction.subject.patient["id"], extraction.features, (), extraction.patient)
-    except Refused as refused:
-        patient = Patient(context.origin, None, {}, refused.errors)
-    try:
-        await context.service.dispatcher.score(model, patient)
+        await context.service.dispatcher.score(model, fhir_patient(context, id, moment, extraction))
     except Refused as refused:
         return json_response({"cards": [refusal_card(model, refused.errors)]})
+    assert isinstance(extraction, Extraction)
     explanation = await asyncio.to_thread(explain, model, extraction.patient)
     return json_response({"cards": [score_card(model, extraction, explanation)]})

@@ -2,18 +2,21 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Response
 
-from sevscore.clinical.fhir.chart import Unavailable
-from sevscore.clinical.fhir.extraction import HOW_TO_MAP, is_mapped
+from sevscore.clinical.fhir.chart import Records, Unavailable
+from sevscore.clinical.fhir.extraction import HOW_TO_MAP, Extraction, is_mapped
 from sevscore.clinical.fhir.operation import Inputs, capability_statement, operation_definition
 from sevscore.clinical.fhir.risk import risk_assessment
+from sevscore.clinical.fhir.times import Moment
 from sevscore.errors import InputError, Refused
 from sevscore.service.context import Authenticated, Context
 from sevscore.service.responses import FHIR_JSON, KEYED, WITH_BODY, ApiError, OperationOutcome, failures, json_response
+from sevscore.service.stays import read_stay
 from sevscore.serving.dispatcher import Patient
 from sevscore.serving.registry import ServedModel
 
@@ -45,11 +48,9 @@ async def score(context: Authenticated) -> Response:
         raise ApiError(422, "unmapped_model", f"The model {model.name} has no FHIR mapping. {HOW_TO_MAP}")
     try:
         extraction = await asyncio.to_thread(inputs.extract, model)
-        patient = Patient(
-            context.origin, extraction.subject.patient.get("id"), extraction.features, (), extraction.patient
-        )
+        patient = fhir_patient(context, extraction.subject.patient.get("id"), inputs.moment, extraction)
     except Refused as refused:
-        patient = Patient(context.origin, None, {}, refused.errors)
+        patient = fhir_patient(context, await asyncio.to_thread(_patient_id, inputs), inputs.moment, refused)
     answer = await dispatcher.score(model, patient)
     return json_response(risk_assessment(model, extraction, answer), FHIR_JSON)
 
@@ -62,6 +63,20 @@ async def metadata(context: Authenticated) -> Response:
 @router.get("/fhir/OperationDefinition/score", summary="The definition of $score")
 async def definition(context: Authenticated) -> Response:
     return json_response(operation_definition(), FHIR_JSON)
+
+
+def fhir_patient(context: Context, id: str | None, moment: Moment, read: Extraction | Refused) -> Patient:
+    """The Patient's id is the key of their history, whether they are scored or refused."""
+    stay = read_stay({"patient": id}, None)[0]._replace(time=moment.time.timestamp())
+    if isinstance(read, Refused):
+        return Patient(context.origin, id, {}, read.errors, stay=stay)
+    return Patient(context.origin, id, read.features, (), read.patient, stay)
+
+
+def _patient_id(inputs: Inputs) -> str | None:
+    with suppress(Refused):  # The Bundle may be refused for holding no Patient, or several.
+        return Records.of(inputs.bundle, all_conditions=False).only_subject().patient.get("id")
+    return None
 
 
 def mapped_models(context: Context) -> list[ServedModel]:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable
 from functools import cache, partial
 from importlib.metadata import version
-from itertools import repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from sevscore.service.context import SMALL_BODY, Authenticated, Context, Open
 from sevscore.service.responses import JSON, KEYED, WITH_BODY, ApiError, InferenceError, failures, json_response
 from sevscore.service.routes import operations, tensors
 from sevscore.service.routes.tensors import DATATYPES, Parameters, Tensor, invalid
-from sevscore.serving.dispatcher import matrix_patients
+from sevscore.serving.dispatcher import Part, matrix_patients
 from sevscore.serving.registry import ServedModel
 
 JSON_LENGTH = "inference-header-content-length"
@@ -113,8 +112,8 @@ async def infer(context: Authenticated) -> Response:
     values, results, response = await asyncio.to_thread(_infer, *job) if len(body) > SMALL_BODY else _infer(*job)
 
     async def release(results: Results, values: Floats) -> None:
-        patients = matrix_patients(model, context.origin, repeat(request.id), values)
-        await context.service.dispatcher.release(model, [(results, patients)])
+        patients = matrix_patients(model, context.origin, values)
+        await context.service.dispatcher.release(model, [Part(results, patients)])
 
     verdict = results.verdict
     if verdict and verdict.refused.any():

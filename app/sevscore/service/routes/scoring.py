@@ -48,9 +48,10 @@ async def score_batch(context: Authenticated) -> Response:
 async def explain(context: Authenticated) -> Response:
     """The answer of `/score`, with each feature's contribution and tipping points."""
     model, patient = await _read_one(context)
-    await context.service.dispatcher.score(model, patient)
+    answer = await context.service.dispatcher.score(model, patient)
     explanation = await asyncio.to_thread(explain_patient, model, patient.summarised or Summarised(patient.features))
-    return json_response({"id": patient.id, **explanation})
+    # Of the recorded answer, only `previous` is not in the explanation too.
+    return json_response({"id": patient.id, **answer, **explanation})
 
 
 async def _read_one(context: Context) -> tuple[ServedModel, Patient]:
@@ -58,4 +59,4 @@ async def _read_one(context: Context) -> tuple[ServedModel, Patient]:
         raise ApiError(400, "invalid_query", "This route takes no query. Name a model in the path: /models/NAME/score.")
     model = context.model()
     document, _ = await documents.parse(await context.body())
-    return model, read_patient(model, context.origin, document)
+    return model, read_patient(model, context.origin, document, context.service.settings.zone)

@@ -1,8 +1,7 @@
 """Table bodies of /score/batch."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NotRequired, get_args
 
 import orjson
@@ -19,8 +18,10 @@ from sevscore.service.documents import shape_errors
 from sevscore.service.jobs import Checkpoint, run_job
 from sevscore.service.responses import JSON, ApiError, json_response
 from sevscore.service.settings import Settings
-from sevscore.serving.dispatcher import Origin, Patient, matrix_patients
+from sevscore.service.stays import FIELDS, read_stay
+from sevscore.serving.dispatcher import Origin, Part, Stay, matrix_patients
 from sevscore.serving.registry import ServedModel
+from sevscore.store.keys import LONGEST_KEY
 from sevscore.tables.options import Decimal, Order, Reading, split_names
 
 if TYPE_CHECKING:
@@ -98,10 +99,14 @@ def read_options(context: Context) -> TableOptions:
 
 async def score_table(context: Context, model: ServedModel) -> Response:
     options, wanted, body = read_options(context), _wanted(context.header("accept")), await context.body()
-    job = partial(_score, model, body, options, wanted, context.service.settings)
+    origin, settings = context.origin, context.service.settings
+
+    def job(checkpoint: Checkpoint) -> tuple[list[Part], Response]:
+        scored, response = _score(model, body, options, wanted, settings, checkpoint)
+        return [_as_part(model, origin, part, settings) for part in scored], response
+
     parts, response = await run_job(context, job, body)
-    scored = [(Results(part.assessed, part.verdict), _patients(model, context.origin, part)) for part in parts]
-    await context.service.dispatcher.release(model, scored)
+    await context.service.dispatcher.release(model, parts)
     response.headers["X-Model-Version"] = model.version
     return response
 
@@ -146,14 +151,31 @@ def _refusal(error: InputError, errors: list[Finding], code: str, choices: Seque
     return ApiError(422, "invalid_table", _in_query_words(str(error)), errors + offered)
 
 
-def _patients(model: Model, origin: Origin, part: "Scored") -> Iterator[Patient]:
-    """A patient is known by the column `id`, or else by all the cells that are no features."""
-    if column := next((name for name in part.passed.columns if fold(name) == "id"), None):
-        ids = part.passed[column].to_list()
-    else:
-        others = part.passed.to_dicts() or [{}] * len(part.values)
-        ids = [orjson.dumps({"row": int(row), **cells}).decode() for row, cells in zip(part.rows, others, strict=True)]
-    yield from matrix_patients(model, origin, ids, part.values)
+def _as_part(model: Model, origin: Origin, part: "Scored", settings: Settings) -> Part:
+    """Of the cells that are no features, only those under `id`, `patient`, `ward` and `time` are looked at."""
+    results, columns = Results(part.assessed, part.verdict), {fold(name): name for name in part.passed.columns}
+    if not settings.audit:
+        keys = _cells(part, columns["patient"]) if "patient" in columns else []
+        return Part(results, matrix_patients(model, origin, part.values), keys)
+    ids = [id and id[:LONGEST_KEY] for id in _cells(part, columns["id"])] if "id" in columns else []
+    stays = _stays(part, columns, settings.zone) if "patient" in columns else []
+    return Part(results, matrix_patients(model, origin, part.values, ids, stays), [stay.patient for stay in stays])
+
+
+def _stays(part: "Scored", columns: dict[str, str], zone: str | None) -> list[Stay]:
+    cells = {name: _cells(part, columns[name]) for name in FIELDS & columns.keys()}
+    stays = []
+    for place, row in enumerate(part.rows.tolist()):
+        stay, faults = read_stay({name: column[place] for name, column in cells.items()}, zone)
+        if faults:
+            cure = "If that column means something else, rename it."
+            raise ApiError(422, "invalid_table", f"In row {row}, {faults[0]['message']} {cure}", faults)
+        stays.append(stay)
+    return stays
+
+
+def _cells(part: "Scored", column: str) -> list[str | None]:
+    return [None if cell is None else str(cell).strip() or None for cell in part.passed[column].to_list()]
 
 
 def _in_query_words(message: str) -> str:

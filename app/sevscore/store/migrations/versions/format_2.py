@@ -45,7 +45,7 @@ def upgrade() -> None:
         *_optional(sa.Double, "ward_time", "discharged"),
         sqlite_with_rowid=False,
     )
-    op.create_index("stays_by_ward", "stays", ["ward"])
+    op.create_index("stays_by_time", "stays", ["time", "ward"])
     op.create_table(
         "outcomes",
         sa.Column("patient", sa.Text, primary_key=True),
