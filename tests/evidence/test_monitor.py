@@ -11,6 +11,7 @@ from sevscore import Scorer
 from sevscore.artifact import versions
 from sevscore.artifact.sidecar import Outcome as Stated
 from sevscore.store.entries import Outcome
+from sevscore.store.keys import read_moment
 from sevscore.store.store import open_store
 
 WELL, ILL = PATIENT | {"age": 20}, PATIENT | {"age": 90}
@@ -82,6 +83,13 @@ def test_a_correction_counts_unless_it_came_after_the_outcome(scorer, file, figu
     assert figures()["overall"]["orc"]["value"] == 0
 
 
+def test_no_score_counts_from_the_day_of_an_outcome_that_has_only_a_date(scorer, file, figures):
+    records = entries(scorer, [ILL] * 20, START + 20 * HOUR) + entries(scorer, [ILL] * 20, START + 25 * HOUR)
+    fill(file, records, outcomes(["home", "died"] * 10, read_moment("2026-01-02", whole_day=True)))
+    found = figures()
+    assert (found["stays"]["records_after_outcome"], found["warning"][-1]["hours"]) == (20, [4, 4, 4])
+
+
 def test_stays_that_cannot_be_judged_are_counted_apart(file, figures, tmp_path):
     folder = write_model(tmp_path / "ward", outcome=Stated(column="o", merged={"icu": "hospital"}, excluded=["left"]))
     scorer = Scorer.load(folder)
@@ -133,7 +141,7 @@ def test_a_month_that_goes_wrong_shows_and_a_month_of_few_stays_shows_nothing(sc
     assert (january["month"], january["patients"], february["patients"]) == ("2026-01", 600, 300)
     assert january["overall"]["orc"]["low"] > february["overall"]["orc"]["high"]
     assert march == dict.fromkeys(["patients", "overall", "boundaries", "alerts"]) | {"month": "2026-03", "open": 0}
-    assert "In 2026-02 the score ranks patients worse" in messages(found)
+    assert "In 2026-02 the ranking is worse" in messages(found)
     assert "stay-" not in json.dumps(found)
 
 

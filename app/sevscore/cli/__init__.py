@@ -20,6 +20,7 @@ COMMANDS = {
     "demo": "Show the ward board with synthetic patients.",
     "inspect": "Print a model's features, weights, thresholds and held-out figures.",
     "evaluate": "Validate a frozen model on new patients.",
+    "outcomes": "Load or correct outcomes in the service's store, from a table.",
     "monitor": "Judge the answers that a model gave in service, month by month.",
     "recalibrate": "Adapt a model's probabilities and thresholds to a new site.",
     "thresholds": "Move a model's thresholds, with no patient data.",

@@ -16,7 +16,7 @@ SECONDS_IN_HOUR = 3600
 
 
 def burden(scores: pl.DataFrame, categories: list[str]) -> Data:
-    """The alerts for each patient-day, open stays included. A patient-day is 24 hours of a stay with a score in them."""
+    """The alerts for each patient-day, open stays included. A patient-day is 24 hours of a stay that hold a score."""
     assigned, stay = pl.col("assigned"), pl.col("stay")
     previous = pl.when(stay == stay.shift()).then(assigned.shift()).otherwise(0)
     by_day = scores.with_columns(previous=previous).group_by("stay", "day", maintain_order=True)

@@ -30,9 +30,9 @@ def _coverage(stays: Stays) -> Iterator[str]:
         )
     keyless = counts["records_without_patient"] / counts["records"]
     if keyless >= MANY:
-        yield f"{keyless:.0%} of the records name no `patient`, so they are in no figure. Send the stay's key with each."
+        yield f"{keyless:.0%} of the records name no `patient`, and are in no figure. Send the stay's key with each."
     if UNKNOWN_OUTCOME in stays.left_out:
-        yield "Some outcomes are none of this model's, and their stays are left out. Correct them with `sevscore outcomes`."
+        yield "Stays are left out whose outcome is none of this model's. Correct those with `sevscore outcomes`."
 
 
 def _months(figures: Data) -> Iterator[str]:
@@ -42,7 +42,7 @@ def _months(figures: Data) -> Iterator[str]:
     if len(judged) > 1:
         orc = judged[-1]["overall"]["orc"]
         if orc["high"] is not None and orc["high"] < before - ORC_LOSS:
-            yield f"In {judged[-1]['month']} the score ranks patients worse (ORC {orc['value']:.2f}, from {before:.2f})."
+            yield f"In {judged[-1]['month']} the ranking is worse (ORC {orc['value']:.2f}, from {before:.2f})."
 
 
 def _shadows(figures: Data) -> Iterator[str]:

@@ -75,7 +75,11 @@ def _outcomes(outcomes: pl.DataFrame, scorer: Scorer) -> pl.DataFrame:
     meanings = outcome_meanings(scorer.sidecar.categories, scorer.sidecar.outcome)
     meant = {label: int(meanings.get(key(label), UNKNOWN)) for label in outcomes["outcome"].unique()}
     category = pl.col("outcome").replace_strict(meant, default=None, return_dtype=pl.Int64)
-    return outcomes.select("patient", category, outcome_time="time")
+    # A date alone is stored as its day's last microsecond. The outcome may have come at any time of that day.
+    time = pl.col("time")
+    is_date = time % 60 > 60 - 2e-6
+    earliest = pl.when(is_date).then(time.round() - SECONDS_IN_DAY).otherwise(time)
+    return outcomes.select("patient", category, outcome_time=earliest)
 
 
 def _placed(scores: pl.DataFrame, categories: list[str]) -> pl.DataFrame:
