@@ -32,7 +32,7 @@ def draft_of(folder: Path) -> Iterator[Path]:
     try:
         before = _identity(folder)
         if before:
-            shutil.copytree(folder, draft, symlinks=True, dirs_exist_ok=True)
+            shutil.copytree(folder, draft, symlinks=True, copy_function=_copy_to_disk, dirs_exist_ok=True)
         yield draft
         if _identity(folder) != before:
             raise InputError(f"Something else changed {folder} meanwhile, so this did not. Look at it, and try again.")
@@ -54,6 +54,14 @@ def write_files(folder: Path, files: Files) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+
+
+def _copy_to_disk(source: str, target: str) -> None:
+    """The original is about to be deleted, so the copy must outlast a power cut."""
+    shutil.copyfile(source, target)
+    with Path(target).open("ab") as file:
+        os.fsync(file.fileno())
+    shutil.copystat(source, target)
 
 
 def _identity(folder: Path) -> tuple[int, int] | None:

@@ -16,6 +16,7 @@ from sevscore.service.auth import Access
 from sevscore.service.settings import Settings, split_list
 from sevscore.serving.dispatcher import Dispatcher
 from sevscore.serving.registry import Registry, announce
+from sevscore.serving.shadows import Shadows
 
 if TYPE_CHECKING:
     from sevscore.clinical.cds.callers import Callers
@@ -35,7 +36,8 @@ class Service:
         self.audit = _open_audit(settings)
         self._next_pruning = 0.0
         self.cds_callers = self._cds_callers(shared_folder) if settings.cds_keys or settings.cds_issuers else None
-        self.dispatcher = Dispatcher(self.audit)
+        self._shadows = Shadows(self.audit) if self.audit else None
+        self.dispatcher = Dispatcher(self.audit, self._shadows.tap if self._shadows else None)
         self.requests_in_hand = 0
         self.body_budget = FULL_BODIES_IN_HAND * settings.max_body
         """The bytes that large bodies may still take, which bounds the memory."""
@@ -54,6 +56,8 @@ class Service:
     def stop(self) -> None:
         self._stopped.set()
         self.registry.publish()
+        if self._shadows:
+            self._shadows.close()
         if self.audit:
             self.audit.close()
 

@@ -1,7 +1,8 @@
 """The one path by which every protocol's patients are scored, counted and recorded."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from math import isinf
 from threading import get_ident
@@ -76,6 +77,10 @@ class Part(NamedTuple):
     """The answers that will be sent, if they are to be given their `previous`."""
 
 
+Tapped = tuple[Iterable[Patient], Callable[[Future[None]], None]]
+"""A part's patients, noted for a shadow as they are drawn, and what to call once their records are stored."""
+
+
 @dataclass(slots=True)
 class _Group:
     """The patients who reach one model in one turn of the event loop."""
@@ -86,8 +91,8 @@ class _Group:
 
 
 class Dispatcher:
-    def __init__(self, audit: "Audit | None") -> None:
-        self._audit = audit
+    def __init__(self, audit: "Audit | None", tap: Callable[[Model, Model, Part], Tapped] | None = None) -> None:
+        self._audit, self._tap = audit, tap
         self._groups: dict[tuple[ServedModel, int], _Group] = {}
 
     async def score(self, model: ServedModel, patient: Patient) -> Answer:
@@ -126,7 +131,13 @@ class Dispatcher:
         if not self._audit:
             return None
         answers = part.answers or model.answers(part.results)
-        return asyncio.wrap_future(self._audit.record(entries(model, part.patients, answers)))
+        shadow = model.shadow
+        patients, offer = self._tap(model, shadow, part) if self._tap and shadow else (part.patients, None)
+        stored = self._audit.record(entries(model, patients, answers))
+        recorded = asyncio.wrap_future(stored)
+        if offer:
+            stored.add_done_callback(offer)
+        return recorded
 
 
 def entries(

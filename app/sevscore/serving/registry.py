@@ -82,7 +82,9 @@ class Registry:
         for folder in self._folders():
             name, stamp = folder.name, _stamp(folder)
             self._last_seen[name] = now
-            if self._stamps.get(name) == stamp and name not in failures and name not in self._shadow_failures:
+            if self._stamps.get(name) == stamp and name not in failures:
+                if name in self._shadow_failures:
+                    self._follow_shadow(models[name], folder)
                 continue
             self._stamps[name] = stamp
             try:
