@@ -53,6 +53,7 @@ class TableOptions(BaseModel, extra="forbid"):
     match: str | None = Field(
         None, description="For a table: FEATURE=COLUMN for each feature under another heading, separated by commas."
     )
+    history: bool = Field(True, description="For a table: `false` keeps its rows out of all histories and wards.")
     details: bool = Field(
         False,
         description="For a table: number the rows, and in JSON add their `features`. A refusal then also names what"
@@ -91,7 +92,7 @@ def read_options(context: Context) -> TableOptions:
     except ValidationError as error:
         expected = (
             "sort (true, false or closeness), absent, decimal (point or comma), separator, encoding, names, sheet,"
-            " match or details (true or false)"
+            " match, or history or details (true or false)"
         )
         errors = shape_errors(error, f"only {expected}")
         raise ApiError.of("invalid_query", errors) from None
@@ -103,7 +104,7 @@ async def score_table(context: Context, model: ServedModel) -> Response:
 
     def job(checkpoint: Checkpoint) -> tuple[list[Part], Response]:
         scored, response = _score(model, body, options, wanted, settings, checkpoint)
-        return [_as_part(model, origin, part, settings) for part in scored], response
+        return [_as_part(model, origin, part, settings, options.history) for part in scored], response
 
     parts, response = await run_job(context, job, body)
     await context.service.dispatcher.release(model, parts)
@@ -117,7 +118,7 @@ def _score(
     # Polars takes 250 ms to import.
     from sevscore.tables.body import NoColumn, SeveralSheets, TooLarge, as_bytes, as_frame, features_by_row, score_body
 
-    reading = Reading(**options.model_dump(exclude={"sort", "match", "details"}))
+    reading = Reading(**options.model_dump(exclude={"sort", "match", "history", "details"}))
     matched = dict(pair.partition("=")[::2] for pair in split_names(options.match or ""))
     try:
         most_rows, most_bytes = settings.most_patients(len(model.typical)), UNPACKED_PER_BYTE * settings.max_body
@@ -151,14 +152,14 @@ def _refusal(error: InputError, errors: list[Finding], code: str, choices: Seque
     return ApiError(422, "invalid_table", _in_query_words(str(error)), errors + offered)
 
 
-def _as_part(model: Model, origin: Origin, part: "Scored", settings: Settings) -> Part:
+def _as_part(model: Model, origin: Origin, part: "Scored", settings: Settings, history: bool) -> Part:
     """Of the cells that are no features, only those under `id`, `patient`, `ward` and `time` are looked at."""
     results, columns = Results(part.assessed, part.verdict), {fold(name): name for name in part.passed.columns}
     if not settings.audit:
         keys = _cells(part, columns["patient"]) if "patient" in columns else []
         return Part(results, matrix_patients(model, origin, part.values), keys)
     ids = [id and id[:LONGEST_KEY] for id in _cells(part, columns["id"])] if "id" in columns else []
-    stays = _stays(part, columns, settings.zone) if "patient" in columns else []
+    stays = _stays(part, columns, settings.zone) if history and "patient" in columns else []
     return Part(results, matrix_patients(model, origin, part.values, ids, stays), [stay.patient for stay in stays])
 
 
