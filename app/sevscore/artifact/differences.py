@@ -1,6 +1,6 @@
 """How two versions differ in what they take, and so whether a request for one suits the other."""
 
-from sevscore.artifact.sidecar import Sidecar
+from sevscore.artifact.sidecar import Feature, Sidecar
 from sevscore.names import fold
 
 
@@ -28,7 +28,7 @@ def breaking_changes(old: Sidecar, new: Sidecar) -> list[str]:
     changes = [*other_meanings(old, new).values()]
     # Readings that a model does not use are passed over, whereas an unknown feature is refused.
     taken = {subject.name for subject in new.subjects}
-    dropped = [feature.name for feature in old.features if not feature.summary and feature.name not in taken]
+    dropped = [feature.name for feature in old.features if _may_be_fixed(feature) and feature.name not in taken]
     if dropped:
         changes.append(f"It does not take {', '.join(dropped)}.")
     required = {feature.subject for feature in new.features if not feature.missing_share}
@@ -40,3 +40,8 @@ def breaking_changes(old: Sidecar, new: Sidecar) -> list[str]:
     if [*map(fold, old.categories)] != [*map(fold, new.categories)]:
         changes.append(f"Its categories are {', '.join(new.categories)}.")
     return changes
+
+
+def _may_be_fixed(feature: Feature) -> bool:
+    """A measurement that never changes, such as age, may be sent as a feature although it is a summary."""
+    return not feature.summary or (feature.name == feature.subject and not feature.summary.hours)
