@@ -43,7 +43,7 @@ def add_batch(operation: Json, model: Model | None, *, typed: bool) -> None:
     batch = {"schema": schema, "example": {"patients": [patient]}}
     _takes(operation, {JSON: batch, CSV: TEXT | {"example": table.getvalue()}, XLSX: FILE})
     for name, option in TableOptions.model_json_schema()["properties"].items():
-        forms = [form for form in option["anyOf"] if form != {"type": "null"}]
+        forms = [form for form in option.get("anyOf", [option]) if form != {"type": "null"}]
         add_parameter(operation, name, "query", option["description"], {"anyOf": forms} if forms[1:] else forms[0])
     answer = operation["responses"]["200"]
     answer["description"] = "A JSON batch is answered in JSON. A table is answered as a table, in the form of `Accept`."
