@@ -7,7 +7,7 @@ tests:
     input_series:
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+52x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="home", bin="0"}'
         values: 0+52x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -15,7 +15,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+48x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="died", bin="1"}'
         values: 0+48x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180
@@ -43,7 +43,7 @@ tests:
     input_series:
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+10x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="home", bin="0"}'
         values: 0+10x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -51,7 +51,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+90x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="died", bin="1"}'
         values: 0+90x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180
@@ -73,11 +73,11 @@ tests:
     input_series:
       - series: 'sevscore_recent_patients{model="m", version="v"}'
         values: 3x180
-      - series: 'sevscore_keyless_patient_days_total{model="m", version="v"}'
+      - series: 'sevscore_daily_keyless_patients_total{model="m", version="v"}'
         values: 0x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+0x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="home", bin="0"}'
         values: 0+0x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -85,7 +85,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+1x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="died", bin="1"}'
         values: 0+1x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180
@@ -101,7 +101,7 @@ tests:
     input_series:
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="home"}'
         values: 0+50x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="home", bin="0"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="home", bin="0"}'
         values: 0+50x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="home"}'
         values: 0.5x180
@@ -109,7 +109,7 @@ tests:
         values: 0.5x180
       - series: 'sevscore_patients_scored_total{model="m", version="v", category="died"}'
         values: 0+50x180
-      - series: 'sevscore_patient_days_total{model="m", version="v", category="died", bin="1"}'
+      - series: 'sevscore_daily_patients_total{model="m", version="v", category="died", bin="1"}'
         values: 0+50x180
       - series: 'sevscore_training_category_share{model="m", version="v", category="died"}'
         values: 0.5x180

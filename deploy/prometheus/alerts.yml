@@ -5,8 +5,8 @@ groups:
       - record: model:sevscore_patients_scored:increase1d
         expr: sum by (model, version) (increase(sevscore_patients_scored_total[1d]))
 
-      - record: model:sevscore_patient_days:increase1d
-        expr: sum by (model, version) (increase(sevscore_patient_days_total[1d])) > 0
+      - record: model:sevscore_daily_patients:increase1d
+        expr: sum by (model, version) (increase(sevscore_daily_patients_total[1d])) > 0
 
       # Workers and replicas may each have counted the same patient, so the one that saw the most stands for all.
       # A worker that has died leaves its count behind, which is why the patient-days are an upper limit.
@@ -14,14 +14,14 @@ groups:
         expr: |
           (
             max by (model, version) (sevscore_recent_patients)
-              + sum by (model, version) (increase(sevscore_keyless_patient_days_total[1d]))
-          ) < model:sevscore_patient_days:increase1d
-            or model:sevscore_patient_days:increase1d
+              + sum by (model, version) (increase(sevscore_daily_keyless_patients_total[1d]))
+          ) < model:sevscore_daily_patients:increase1d
+            or model:sevscore_daily_patients:increase1d
 
       - record: model_bin:sevscore_patients:count1d
         expr: |
-          sum by (model, version, bin) (increase(sevscore_patient_days_total[1d]))
-            / on (model, version) group_left () model:sevscore_patient_days:increase1d
+          sum by (model, version, bin) (increase(sevscore_daily_patients_total[1d]))
+            / on (model, version) group_left () model:sevscore_daily_patients:increase1d
             * on (model, version) group_left () model:sevscore_patients:count1d
 
       - record: model_bin:sevscore_patients:expected1d
@@ -58,8 +58,8 @@ groups:
       - alert: SevscoreCategoryDrift
         expr: |
           abs(
-            sum by (model, version, category) (increase(sevscore_patient_days_total[1d]))
-              / on (model, version) group_left () model:sevscore_patient_days:increase1d
+            sum by (model, version, category) (increase(sevscore_daily_patients_total[1d]))
+              / on (model, version) group_left () model:sevscore_daily_patients:increase1d
               - model_category:sevscore_training:share
           ) > 0.15
             > 4 * sqrt(

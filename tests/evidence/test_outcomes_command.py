@@ -58,6 +58,7 @@ def test_a_date_alone_is_stored_as_the_end_of_its_day_in_the_zone(load):
         ("c,died,", "row 3, column time: the time is missing"),
         ("c,died,2200-01-01T00:00Z", "in the future"),
         ("c,died,2026-02-01 08:00", "--zone"),
+        ("c,died,46054.5", "Write it as 2027-01-31T08:30"),
         ("c,died,36h", "since admission"),
         (",died,2026-02-01T08:00Z", "row 3, column patient"),
         ("b,died,2026-02-01T08:00Z", "row 2 gives this stay another outcome"),

@@ -52,9 +52,9 @@ BINS = _counter("score_bin", "Patients scored, by bin of the score.", [*MODEL, "
 REFUSED = _counter("patients_refused", "Patients refused, by first cause.", [*MODEL, "cause"])
 FINDINGS = _counter("feature_findings", "Warnings and reasons for refusal, by feature.", [*MODEL, "feature", "code"])
 PATIENT_DAYS = _counter(
-    "patient_days", "Each patient's first score in 24 hours, by category and bin.", [*MODEL, "category", "bin"]
+    "daily_patients", "Each patient's first score in 24 hours, by category and bin.", [*MODEL, "category", "bin"]
 )
-KEYLESS_DAYS = _counter("keyless_patient_days", "The part of the patient-days that came without a key.", MODEL)
+KEYLESS_DAYS = _counter("daily_keyless_patients", "The part of the patient-days that came without a key.", MODEL)
 # Several workers may have seen the same patient, so their sum could count a patient twice. The largest count cannot.
 RECENT = Gauge(
     "sevscore_recent_patients",

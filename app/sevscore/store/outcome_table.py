@@ -5,9 +5,9 @@ import polars as pl
 from sevscore.artifact.sidecar import Sidecar
 from sevscore.artifact.timed import Spelling
 from sevscore.errors import InputError
-from sevscore.observations.times import BadTime, find_zone, read_time
+from sevscore.observations.times import AmbiguousDate, BadTime, find_zone, read_time
 from sevscore.store.entries import Outcome
-from sevscore.store.keys import BadField, read_key, read_moment
+from sevscore.store.keys import DATE_AND_TIME, BadField, read_key, read_moment
 from sevscore.tables.read.labels import MISSING, as_text, key
 from sevscore.tables.read.outcomes import EXCLUDED, outcome_meanings
 from sevscore.tables.read.table import Table, listing
@@ -38,7 +38,7 @@ class OutcomeTable:
         for position, (patient, label, time) in enumerate(rows):
             try:
                 outcome = Outcome(patient, label, 0 if label is None else _seconds(time, zone, spelling))
-            except (BadField, BadTime) as error:
+            except (BadField, AmbiguousDate) as error:
                 raise self._error(position, self._time, f"the time {error}") from None
             first, earlier = found.setdefault(patient, (position, outcome))
             if outcome != earlier:
@@ -79,7 +79,13 @@ class OutcomeTable:
 def _seconds(text: str | None, zone: str | None, spelling: Spelling | None) -> float:
     if not text:
         raise BadField("is missing. Say when the outcome happened")
+    try:
+        clock = read_time(text, spelling, zone, early=True).clock
+    except AmbiguousDate:
+        raise
+    except BadTime:
+        raise BadField(f"cannot be read as a date and time. {DATE_AND_TIME}") from None
     # A guess at the zone could put scores from after the outcome before it.
-    if read_time(text, spelling, zone, early=True).clock in ("local times", "dates") and not zone:
+    if clock in ("local times", "dates") and not zone:
         raise BadField("names no zone. Say which with --zone, such as Europe/London or UTC")
     return read_moment(text, zone, whole_day=True, spelling=spelling)
