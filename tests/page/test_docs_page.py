@@ -7,7 +7,6 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 from playwright.sync_api import expect
-from test_ward_page import browser  # noqa: F401
 
 from server import wait_for
 from sevscore.service import create_app
@@ -47,7 +46,7 @@ def running(app):
 
 
 @pytest.mark.parametrize("placement", ["mounted", "stripped", "unstripped"])
-def test_a_key_shows_the_models_and_an_excel_answer_downloads(browser, placement):  # noqa: F811
+def test_a_key_shows_the_models_and_an_excel_answer_downloads(browser, placement):
     with running(behind(placement)) as url, browser.new_context() as context:
         page, requested, errors = context.new_page(), [], []
         page.on("request", lambda request: requested.append(request.url))
