@@ -93,6 +93,13 @@ def test_a_token_works_once_among_all_workers(server):
     assert statuses == [200] + [401] * (len(statuses) - 1)
 
 
+def test_a_token_works_once_among_replicas_that_share_a_store(model, key_file, audit):
+    options = model, "--cds-keys", key_file, *TRUST, "--audit", audit
+    with serve(*options) as one, serve(*options) as two:
+        headers = bearer()
+        assert [each.get("/cds-services", headers=headers).status_code for each in (one, two)] == [200, 401]
+
+
 def test_a_withdrawn_key_stops_working_at_once(server, key_file):
     original = key_file.read_text()
     for content, status in (json.dumps({"keys": [RSA_JWK]}), 401), ("{", 503), (original, 200):

@@ -277,8 +277,22 @@ def test_no_malformed_request_gives_500_or_repeats_a_value(server, services):
 def test_answers_and_refusals_reach_the_audit_file(server, folder, call):
     def count():
         with closing(sqlite3.connect(folder / "audit.db")) as audit:
-            return audit.execute("SELECT count(*) FROM answers").fetchone()[0]
+            return audit.execute("SELECT count(*) FROM records").fetchone()[0]
 
     before = count()
     call(), call(temperature=None), server.post(SCORE, json=usual_bundle()), server.post(SCORE, json=bundle())
     assert count() == before + 4
+    with closing(sqlite3.connect(folder / "audit.db")) as audit:
+        query = "SELECT id, patient, score IS NULL FROM records ORDER BY number LIMIT 4 OFFSET ?"
+        found = audit.execute(query, [before]).fetchall()
+    assert found == [*(("mrn-4711", "mrn-4711", refused) for refused in (0, 1, 0)), (None, None, 1)]
+
+
+def test_fhir_and_the_hook_feed_the_history(server, call):
+    def latest():
+        return server.post("/history", json={"patient": "mrn-4711"}).json()["scores"][-1]["score"]
+
+    call(temperature=bundle(temperature(39.0)))
+    assert latest() == 1
+    server.post(SCORE, json=usual_bundle())
+    assert latest() == 0.75

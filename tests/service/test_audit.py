@@ -24,7 +24,7 @@ def rows(text):
 
 def recorded_ids(file):
     with closing(sqlite3.connect(file)) as database:
-        return {int(id) for (id,) in database.execute("SELECT patient_id FROM answers")}
+        return {int(id) for (id,) in database.execute("SELECT id FROM records")}
 
 
 def send_some_of_everything(server):
@@ -53,7 +53,8 @@ def test_every_answer_is_recorded_for_the_owner_only_and_replays(model_folder, s
         assert bool(row["error"]) == bool(row["audit_error"]) == bool(row["audit_refused_input"])
         assert (row["audit_key_name"], row["audit_version"]) == ("ward-3", scorer.version)
     assert replayed[0]["audit_patient_id"] == "'=1+1"
-    assert json.loads(replayed[6]["audit_patient_id"]) == {"row": 2, "mrn": "007"}
+    # Neither a table's other cells nor the id of a request for many patients is a patient's id.
+    assert [row["audit_patient_id"] for row in replayed[6:]] == ["", "", ""]
 
 
 def test_a_feature_that_nobody_gave_still_replays(model_folder, cli, tmp_path):
@@ -105,7 +106,7 @@ def test_no_answer_is_sent_while_the_file_cannot_grow_or_is_gone(model_folder, t
     with serve(model_folder, "--audit", file := tmp_path / "audit.db") as server:
         process = psutil.Process(server.process.pid)
         unlimited = process.rlimit(psutil.RLIMIT_FSIZE)
-        process.rlimit(psutil.RLIMIT_FSIZE, (20_480, unlimited[1]))
+        process.rlimit(psutil.RLIMIT_FSIZE, (file.stat().st_size + 8192, unlimited[1]))
         responses = [server.post("/score", json=patient(id)) for id in range(40)]
         assert (responses[0].status_code, responses[-1].status_code) == (200, 503)
         assert codes(responses[-1]) == [("", "audit_failed")]
@@ -152,7 +153,7 @@ def test_an_export_can_be_narrowed(frozen, cli):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [("user_version = 2", "format version 2"), ("application_id = 0", "no audit file"), (None, "not a database")],
+    [("user_version = 3", "format version 3"), ("application_id = 0", "no audit file"), (None, "not a database")],
 )
 def test_a_newer_or_foreign_file_is_refused_and_left_alone(frozen, model_folder, cli, change, cause):
     if change:

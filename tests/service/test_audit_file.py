@@ -8,7 +8,8 @@ from threading import Event
 import pytest
 
 from sevscore.errors import InputError
-from sevscore.store.audit import Audit, Entry, NotRecorded
+from sevscore.store.audit import Audit
+from sevscore.store.entries import Entry, NotRecorded
 
 ENTRY = Entry("request", None, "/score", "ward", "1", "bed", {}, {"errors": []})
 
@@ -40,7 +41,7 @@ def test_a_left_over_log_is_never_discarded(tmp_path, cli):
         audit.record([ENTRY]).result()
     with closing(sqlite3.connect(old, isolation_level=None)) as database:
         database.execute("PRAGMA journal_mode = WAL")
-        database.execute("UPDATE answers SET patient_id = 'in the log'")
+        database.execute("UPDATE records SET id = 'in the log'")
         shutil.copy(f"{old}-wal", f"{file}-wal")
         content = old.read_bytes()
     with pytest.raises(InputError, match="was moved"):
@@ -54,7 +55,7 @@ def test_records_are_stored_during_an_export_which_is_private(tmp_path, cli, mon
     file, out = tmp_path / "audit.db", tmp_path / "out.csv"
     out.touch()
     out.chmod(0o644)
-    monkeypatch.setattr("sevscore.store.export.RECORDS_PER_QUERY", 2)
+    monkeypatch.setattr("sevscore.store.store.RECORDS_PER_QUERY", 2)
     with closing(Audit(file)) as audit:
         audit.record([ENTRY] * 5).result()
         monkeypatch.setattr("sevscore.store.export.summarise", lambda _: audit.record([ENTRY]).result())

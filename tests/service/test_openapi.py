@@ -24,7 +24,7 @@ def ward(model_folder, tmp_path_factory):
     models = tmp_path_factory.mktemp("served")
     for folder in model_folder, DEMO:
         shutil.copytree(folder, models / folder.name)
-    with serve(models, "--default", "ward", "--api-keys", "key") as server:
+    with serve(models, "--default", "ward", "--api-keys", "key", "--audit", models / "audit.db") as server:
         server.client.headers.update(KEY)
         yield server
 
@@ -65,9 +65,9 @@ def test_without_a_key_every_route_is_listed_and_nothing_of_a_model(ward, docume
     assert {(method, path) for method, path, _ in operations(generic.json())} == served
     assert served < {(method, path) for method, path, _ in operations(document)}
     version = ward.get("/models/ward").json()["version"]
-    for detail in "/ward", '"ward"', "pathogen-a", "lactate", "Severe", version:
+    for detail in "/models/ward", '"example": "ward"', "pathogen-a", "lactate", "Severe", version:
         assert detail in json.dumps(document)
-        assert detail not in generic.text
+        assert detail not in json.dumps(generic.json())
 
 
 def test_an_added_route_is_listed_and_a_service_without_keys_asks_for_none():

@@ -107,7 +107,9 @@ class File(Database):
             if version < FORMAT_VERSION and not migrate:
                 self._use_copy(connection)
         self._file = self._path.stat()
-        self.engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, hide_parameters=True)
+        self.engine = create_engine(
+            "sqlite://", creator=self._connect, poolclass=QueuePool, paramstyle="named", hide_parameters=True
+        )
         if version < FORMAT_VERSION:
             with self.writing() as transaction:
                 _migrate(transaction)

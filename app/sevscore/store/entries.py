@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+import orjson
+
 
 class Entry(NamedTuple):
     """One answer, or one refusal. Times are in seconds since 1970, UTC."""
@@ -41,7 +43,8 @@ class StoreUnavailable(Exception):
 
 def timestamp(seconds: float) -> str:
     """A stored time as answers give it, such as 2027-01-31T08:00:00Z."""
-    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+    # A ward has thousands of times, and `isoformat` takes several times as long.
+    return orjson.dumps(datetime.fromtimestamp(seconds, UTC), option=orjson.OPT_UTC_Z)[1:-1].decode()
 
 
 def printable(text: str) -> str:

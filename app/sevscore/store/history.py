@@ -1,7 +1,6 @@
 """A patient's scores, and a ward's patients. A shadow's records are never among them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, or_, select
@@ -10,7 +9,7 @@ from sevscore.store.schema import outcomes, records, stays
 from sevscore.store.store import Store
 
 Record = Any
-"""A row of `records`, with some of its columns as attributes."""
+"""A row of `records`, with its columns as attributes."""
 
 
 class Occupant(NamedTuple):
@@ -19,8 +18,8 @@ class Occupant(NamedTuple):
     """The time of the patient's latest record, from any model."""
     latest: Record | None
     """The model's latest answer or refusal."""
-    course: list[Record]
-    """The scores of the version that gave `latest`, oldest first."""
+    course: list[tuple[float, float, str]]
+    """The time, score and category of each score of the version that gave `latest`, oldest first."""
 
 
 def _came_before_the_latest_score(time: Any) -> Any:
@@ -40,21 +39,21 @@ _PRESENT = (
 )
 _IN_WARD = _PRESENT.where(stays.c.ward == bindparam("ward"))
 _WARDS = _PRESENT.with_only_columns(stays.c.ward, func.count()).where(stays.c.ward.is_not(None)).group_by(stays.c.ward)
-_COURSES = select(*records.c["patient", "time", "number", "model", "version", "score", "category"]).where(
+_LIVE = select(records).where(~records.c.shadow).order_by(records.c.time, records.c.number)
+_COURSES = _LIVE.with_only_columns(*records.c["patient", "time", "number", "version", "score", "category"]).where(
     records.c.patient.in_(_IN_WARD.with_only_columns(stays.c.patient)),
     records.c.time >= bindparam("since"),
     records.c.model == bindparam("model"),
-    ~records.c.shadow,
 )
-_HISTORY = select(records).where(
-    records.c.patient == bindparam("patient"), ~records.c.shadow, records.c.score.is_not(None)
-)
+_HISTORY = _LIVE.where(records.c.patient == bindparam("patient"), records.c.score.is_not(None))
 _BY_NUMBER = select(records).where(records.c.number.in_(bindparam("numbers", expanding=True)))
 
 
 def scores_of(store: Store, patient: str) -> list[Record]:
     """The patient's scores from every model, oldest first."""
-    return _without_repeats(_in_order(store.rows(_HISTORY, patient=patient)))
+    found = store.rows(_HISTORY, patient=patient)
+    # Of a model's scores for one time, the last to arrive counts.
+    return [*{(record.time, record.model): record for record in found}.values()]
 
 
 def wards(store: Store, since: float) -> dict[str, int]:
@@ -65,24 +64,14 @@ def wards(store: Store, since: float) -> dict[str, int]:
 def occupants(store: Store, ward: str, model: str, since: float) -> list[Occupant]:
     """The ward's patients, with what the model has said of them from `since` on."""
     present = store.rows(_IN_WARD, ward=ward, since=since)
-    by_patient = defaultdict(list)
-    for record in _in_order(store.rows(_COURSES, ward=ward, since=since, model=model)):
-        by_patient[record[0]].append(record)
-    numbers = [found[-1].number for found in by_patient.values()]
-    latest = {record.patient: record for record in store.rows(_BY_NUMBER, numbers=numbers)}
-    return [Occupant(patient, time, latest.get(patient), _course(by_patient[patient])) for patient, time in present]
-
-
-def _course(found: list[Record]) -> list[Record]:
-    version = found[-1].version if found else None
-    scored = _without_repeats(record for record in found if record.score is not None)
-    return [record for record in scored if record.version == version]
-
-
-def _in_order(found: Iterable[Record]) -> list[Record]:
-    return sorted(found, key=lambda record: (record.time, record.number))
-
-
-def _without_repeats(found: Iterable[Record]) -> list[Record]:
-    """Of a model's scores for one time, the last to arrive counts."""
-    return [*{(record.time, record.model): record for record in found}.values()]
+    courses: dict[tuple[str, str], dict[float, tuple[float, float, str]]] = defaultdict(dict)
+    numbers = {}
+    # Each record overwrites what came before it: a score for the same time, and the patient's latest number.
+    found = store.rows(_COURSES, ward=ward, since=since, model=model)
+    for patient, time, number, version, score, category in found:
+        numbers[patient] = number
+        if score is not None:
+            courses[patient, version][time] = time, score, category
+    latest = {record.patient: record for record in store.rows(_BY_NUMBER, numbers=[*numbers.values()])}
+    course = {patient: [*courses[patient, record.version].values()] for patient, record in latest.items()}
+    return [Occupant(patient, time, latest.get(patient), course.get(patient, [])) for patient, time in present]

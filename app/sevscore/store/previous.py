@@ -30,8 +30,7 @@ _last_before = (
 # The join is an outer one so that SQLite starts from the stays, and reads no more of a long history.
 CANDIDATES = (
     select(stays.c.patient, records.c.time, records.c.version, records.c.score, records.c.category)
-    .select_from(stays)
-    .outerjoin(records, _scored(records) & (records.c.time >= func.coalesce(_last_before, EARLIEST)))
+    .outerjoin_from(stays, records, _scored(records) & (records.c.time >= func.coalesce(_last_before, EARLIEST)))
     .where(stays.c.patient.in_(bindparam("patients", expanding=True)))
     .order_by(records.c.number)
 )

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from os import PathLike
 from typing import Any
@@ -20,6 +20,7 @@ from sevscore.store.schema import outcomes, records, stays, used_tokens
 # A service cannot commit to a file while a query runs, so a query reads only this many records.
 RECORDS_PER_QUERY = 5_000
 KEYS_PER_QUERY = 1_000
+MOVED = ["patient", "time", "ward", "ward_time"]
 TRIAL = Entry("trial", None, "", "", "", None, " " * 2**16, {}, 0)
 
 
@@ -28,8 +29,10 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._add_records = insert(records)
-        self._move_stays = self._stays_upsert()
+        # These two are compiled once and run as text, since SQLAlchemy's work on each row would double their cost.
+        columns = [name for name in records.c.keys() if name != "number"]  # noqa: SIM118 (it is no dict)
+        self._add_records = str(insert(records).inline().compile(database.engine, column_keys=columns))
+        self._move_stays = str(self._stays_upsert().compile(database.engine, column_keys=MOVED))
 
     def add(self, entries: Iterable[Entry], recorded: float | None = None) -> None:
         """Store the entries in one transaction. `recorded` is now, unless it is given."""
@@ -39,9 +42,9 @@ class Store:
             return
         with self.database.writing() as connection:
             fill_previous(connection, timed)
-            connection.execute(self._add_records, [_record(entry, now) for entry in timed])
+            connection.exec_driver_sql(self._add_records, [_record(entry, now) for entry in timed])
             if moves := _moves(timed):
-                connection.execute(self._move_stays, moves)
+                connection.exec_driver_sql(self._move_stays, moves)
 
     def add_outcomes(self, given: Iterable[Outcome], caller: str | None = None) -> int:
         """Store the outcomes in one transaction, each in place of the patient's earlier one.
@@ -104,7 +107,7 @@ class Store:
         self.last_number()
         if by_writing or self.database.is_nearly_full():
             with self.database.writing() as connection:
-                number = connection.scalar(self._add_records.returning(records.c.number), _record(TRIAL, 0))
+                number = connection.scalar(insert(records).returning(records.c.number), _record(TRIAL, 0))
                 connection.execute(delete(records).where(records.c.number == number))
 
     def close(self) -> None:
@@ -148,10 +151,17 @@ def _record(entry: Entry, recorded: float) -> dict[str, Any]:
     record["recorded"] = recorded
     record["id"] = None if entry.id is None else printable(str(entry.id))
     record["score"], record["category"] = entry.answer.get("score"), entry.answer.get("category")
-    # Unlike orjson, `json` can write whatever a refused patient held.
-    record["features"] = json.dumps(entry.features)
+    record["features"] = _features_text(entry)
     record["answer"] = orjson.dumps(entry.answer).decode()
     return record
+
+
+def _features_text(entry: Entry) -> str:
+    # orjson is quicker, but would write a refused patient's NaN as null, and cannot write all that JSON can hold.
+    if "score" in entry.answer:
+        with suppress(orjson.JSONEncodeError):
+            return orjson.dumps(entry.features).decode()
+    return json.dumps(entry.features)
 
 
 def _moves(entries: list[Any]) -> list[dict[str, Any]]:

@@ -144,18 +144,19 @@ def _read_outcomes(context: Context, given: list[messages.StayOutcome]) -> list[
     return read
 
 
-def _past_score(record: "Record") -> dict[str, Any]:
-    return {"time": timestamp(record.time), "score": record.score, "category": record.category}
+def _past_score(time: float, score: float, category: str) -> dict[str, Any]:
+    return {"time": timestamp(time), "score": score, "category": category}
 
 
 def _history_score(record: "Record") -> dict[str, Any]:
     answer = orjson.loads(record.answer)
     interval = {end: answer.get(end) for end in ("score_low", "score_high")}
-    return _past_score(record) | interval | {"ward": record.ward, "model": _model_of(record)}
+    past = _past_score(record.time, record.score, record.category)
+    return past | interval | {"ward": record.ward, "model": _model_of(record)}
 
 
 def _ward_patient(model: Model, occupant: "Occupant") -> dict[str, Any]:
-    patient = {"patient": occupant.patient, "course": [*map(_past_score, occupant.course)]}
+    patient = {"patient": occupant.patient, "course": [_past_score(*each) for each in occupant.course]}
     latest = occupant.latest
     if latest is None:
         error = problem_details(ApiError(422, "not_scored", NOT_SCORED))

@@ -140,7 +140,7 @@ def _score(
         raise ApiError(422, "invalid_table", _in_query_words(str(error))) from None
     # The rows become Python objects a slice at a time. Without their brackets, the slices make one list.
     rows = [orjson.Fragment(orjson.dumps(some.rows())[1:-1]) for some in frame.iter_slices(ROWS_A_TURN)]
-    table = {"model": model.id, "columns": frame.columns, "rows": rows}
+    table: dict[str, Any] = {"model": model.id, "columns": frame.columns, "rows": rows}
     if options.details:
         features = features_by_row(model, parts)
         table["features"] = [features[row] for row in frame["row"]]
