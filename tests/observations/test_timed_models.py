@@ -337,3 +337,17 @@ def test_the_dask_recipe_gives_the_result_of_one_process(model, folder, tmp_path
     recipe["score_stays"](folder / "icu", tmp_path / "stays", tmp_path / "observations", tmp_path / "out", 3)
     found = pl.read_parquet(tmp_path / "out").sort("RecordID")
     assert found["score"].fill_nan(None).equals(pl.read_csv(folder / "scored.csv")["score"])
+
+
+def test_a_history_takes_dates_and_never_a_time_since_admission(folder, tmp_path):
+    stay = STAYS["RecordID"][0]
+    app = create_app(Settings(models=folder / "icu", audit=tmp_path / "store.db"))
+    with TestClient(app, base_url="http://localhost") as client:
+        assert client.post("/score", json=request(OBSERVATIONS, stay)).status_code == 200
+        (error,) = client.post("/score", json=request(OBSERVATIONS, stay) | {"patient": "a"}).json()["errors"]
+        body = request(OBSERVATIONS, stay, dated) | {"patient": "a"}
+        answer = client.post("/score", json=body).json()
+        (recorded,) = client.post("/history", json={"patient": "a"}).json()["scores"]
+    assert (error["code"], "since admission" in error["message"]) == ("invalid_time", True)
+    assert recorded["score"] == answer["score"]
+    assert datetime.fromisoformat(recorded["time"]) == datetime.fromisoformat(body["time"])

@@ -9,7 +9,7 @@ from traffic import codes, metric, patient
 from handmade import write_model
 from server import serve, wait_for
 
-OPEN = ["/", "/static/ward.js", "/docs", "/openapi.json", "/health/live", "/health/ready", "/v2/health/ready"]
+OPEN = ["/", "/static/page.js", "/docs", "/openapi.json", "/health/live", "/health/ready", "/v2/health/ready"]
 GUARDED = [("GET", path) for path in ("/models", "/models/ward", "/metrics", "/v2", "/v2/models/ward")]
 GUARDED += [("POST", path) for path in ("/score", "/score/batch", "/explain", "/models/ward/score")]
 GUARDED += [("POST", "/v2/models/ward/infer"), ("GET", "/cds-services")]

@@ -10,7 +10,6 @@ from fastapi.testclient import TestClient
 from server import serve
 from sevscore.service import create_app
 from sevscore.service.app import ROUTERS
-from sevscore.service.routes import pages
 from sevscore.service.settings import Settings
 
 TESTS = Path(__file__).parents[1]
@@ -60,7 +59,7 @@ def test_the_document_shows_the_models_own_features(document):
 @pytest.mark.parametrize("authorization", ["", "Bearer wrong"])
 def test_without_a_key_every_route_is_listed_and_nothing_of_a_model(ward, document, authorization):
     generic = ward.get("/openapi.json", headers={"authorization": authorization})
-    routes = [route for router in ROUTERS if router is not pages.router for route in router.routes]
+    routes = [route for router in ROUTERS if router.include_in_schema for route in router.routes]
     served = {(method.lower(), route.path) for route in routes for method in route.methods - {"HEAD"}}
     assert {(method, path) for method, path, _ in operations(generic.json())} == served
     assert served < {(method, path) for method, path, _ in operations(document)}

@@ -251,7 +251,7 @@ def test_a_proxys_request_id_is_kept(ward):
 
 
 def test_pages_are_served_under_a_strict_policy(ward):
-    for path, kind in {"/": "text/html", "/static/ward.js": "text/javascript"}.items():
+    for path, kind in {"/": "text/html", "/static/page.js": "text/javascript"}.items():
         headers = ward.get(path).headers
         assert headers["content-type"].startswith(kind)
         assert headers["content-security-policy"].startswith("default-src 'none'; script-src 'self'; style-src 'self';")
