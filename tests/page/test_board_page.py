@@ -40,6 +40,7 @@ def test_the_board_shows_each_course_in_three_orders(page, ward):
     heights = [(lower - dot["y"] - dot["height"] / 2) / (lower - upper) for dot in (first, last)]
     assert heights == pytest.approx([-0.25, 0.5], abs=0.05)
     assert first["x"] < last["x"]
+    assert lower - upper <= row.locator(".course").bounding_box()["height"] / 2 + 0.5
     expect(page.locator(".old .who button")).to_have_text(["Bed 3"])
     expect(page.locator(".old .time")).to_contain_text("Old: 6 h ago")
     expect(page.locator(".refused")).to_contain_text("Temperature must be a number from 25 to 45")

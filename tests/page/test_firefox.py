@@ -54,7 +54,8 @@ def test_a_round_in_firefox(firefox, model_folder, tmp_path):
         find("#board tbody tr:nth-child(2) button").click()
         verdict_says("Score 0.50")
         wait_for(lambda: texts("#history th + td") == ["0.50", "−0.25"])
-        find("#feature-1").send_keys("0\n")
+        find("#feature-1").send_keys("9")
+        find("#patient-form .primary").click()
         verdict_says("Cannot score")
 
         find("#show-list").click()

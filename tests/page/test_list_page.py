@@ -111,9 +111,7 @@ def test_each_printed_page_has_its_patients_bands_time_and_version(page, server,
     open_list(page, long_list(tmp_path / "ward.csv", 300))
     expect(beds(page)).to_have_count(300)
     pdf = page.pdf(prefer_css_page_size=True)
-    text = subprocess.run(
-        ["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True, check=True
-    ).stdout.decode()
+    text = subprocess.run(["pdftotext", "-raw", "-", "-"], input=pdf, capture_output=True, check=True).stdout.decode()
     assert sorted(map(int, re.findall(r"Bed (\d+)", text))) == [*range(1, 301)]
     assert text.count("Not known: Lactate.") == 300
     version = server.get("/models/ward").json()["version"]

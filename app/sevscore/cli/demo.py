@@ -19,7 +19,7 @@ HOUR = 3600
 ROUNDS, HOURS_BETWEEN_ROUNDS = 8, 2.5
 BEDS = {"Acute ward": 14, "Respiratory ward": 9}
 # In these beds, the last values are hours old, or hold a slip of the keyboard.
-OVERDUE_BEDS, MISTYPED_BED = (5, 9), 12
+OVERDUE_BEDS, MISTYPED_BED = (3, 9), 12
 BANDS = [0, 1, 2, 1, 0]
 CONDITIONS = ["prev_infection_a", "prev_infection_b", "acute_infection_b", "cancer_diagnosis"]
 
@@ -50,7 +50,7 @@ def demo(*, port: int = 8000) -> None:
 
 
 def _entries(model: "Model") -> Iterator[Entry]:
-    random, now = Random(11), time.time()
+    random, now = Random(9), time.time()
     beds = [(ward, bed) for ward, count in BEDS.items() for bed in range(1, count + 1)]
     for number, (ward, bed) in enumerate(beds, 101):
         # Most simulated patients are very sick, so they are drawn until one has the band that the bed is to show.

@@ -3,6 +3,9 @@
 import { element, shape } from "./dom.js";
 import { capitalised, clock, fixed } from "./format.js";
 
+// In standard deviations of the training scores. On a shorter scale, a patient near a threshold would look far from it.
+const LEAST_SPAN = 2;
+
 export const share = (fraction) => `${100 * fraction}%`;
 
 // From pale sand for the mildest band to deep red for the worst. The lightness skips the middle, where no text is legible.
@@ -21,7 +24,7 @@ export function bandChip(model, category, text) {
 // Gives the place of a score from 0 to 1, on a scale that holds these scores.
 function scale(scores) {
   const [low, high] = [Math.min(...scores), Math.max(...scores)];
-  const margin = (high - low) / 6 || 1;
+  const margin = Math.max((high - low) / 6, (LEAST_SPAN - (high - low)) / 2);
   return (score) => (score - low + margin) / (high - low + 2 * margin);
 }
 

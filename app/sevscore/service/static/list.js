@@ -9,6 +9,7 @@ import { showRound } from "./round.js";
 const TYPES = { csv: "text/csv", xlsx: "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet" };
 const PATIENCE_SECONDS = 60;
 const DETAILS_SHOWN = 4;
+const NAMING = /\b(bed|room|name|patient|id|mrn)\b/i;
 // The service ends each row's warnings with how it read the columns, which the page says once.
 const READING = /(?<=^|\. )[^.]+ is read from the column .*$/;
 const scoring = new Newest();
@@ -113,8 +114,9 @@ function askForColumns(lacking, unused) {
 function show({ columns, rows, features }) {
   // The first column is the row's number, and the file's own columns stand between it and the score.
   const own = columns.slice(1, columns.lastIndexOf("score")).map((name, index) => ({ name, at: index + 1 }));
-  // A patient is called by the first column that tells most rows apart.
-  const naming = own.find(({ at }) => new Set(rows.map((cells) => cells[at])).size > 0.7 * rows.length);
+  // A patient is called by a column whose heading says so, or else by the first that tells most rows apart.
+  const isTelling = ({ at }) => new Set(rows.map((cells) => cells[at])).size > 0.7 * rows.length;
+  const naming = own.find(({ name }) => NAMING.test(name.replaceAll("_", " "))) ?? own.find(isTelling);
   const others = own.filter((column) => column !== naming).slice(0, DETAILS_SHOWN);
   const notices = model.notices.map(({ message }) => message).join(" ");
   const worst = model.categories.at(-1);
@@ -129,7 +131,7 @@ function show({ columns, rows, features }) {
       key: `list ${list.number} ${list.sheet} ${result.row}`,
       view: "list",
       title: /^\d/.test(name) ? `${capitalised(naming.name)} ${name}` : name || `Row ${result.row}`,
-      detail: [...filled.map((column) => `${column.name}: ${cells[column.at]}`), name && `row ${result.row}`].filter(Boolean).join(" · "),
+      detail: [...filled.map((column) => `${column.name}: ${cells[column.at]}`), name && `row\u00a0${result.row}`].filter(Boolean).join(" · "),
       features: features[index],
       answer: result.error ? null : { ...result, probabilities: { [worst]: result[`p_${worst}`] } },
       notes: result.error ?? warnings.replace(READING, "").trim(),

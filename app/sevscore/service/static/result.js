@@ -4,7 +4,7 @@ import { bandChip, courseChart, ruler, share } from "./charts.js";
 import { element, small, table } from "./dom.js";
 import { bandOf, capitalised, choices, clock, distance, fixed, horizon, interval, label, ownWarnings, percent, rewording, shown, signed, subjects } from "./format.js";
 
-const TAKES = { least: "lowest", most: "highest" };
+const TAKES = { least: "lowest", most: "highest", mean: "mean", change: "change" };
 
 const section = (title, hint, ...content) => element("section", {}, element("h3", {}, title), element("p", { class: "hint" }, hint), ...content);
 
@@ -86,14 +86,14 @@ function tippingPoints(model, features, answer) {
   return table("Tipping points", ["Finding", "Change", "The model would give"], rows);
 }
 
-// A patient with timed observations, by measurement: the latest reading, and the extremes that the model uses.
+// A patient with timed observations, by measurement: the latest reading, and what the model uses of the earlier ones.
 export function measurements(model, features) {
   const rows = subjects(model).map((subject) => {
     const present = presentOf(model, subject);
-    const extremes = summariesOf(model, subject)
-      .filter(({ name, summary }) => TAKES[summary.take] && (features[name] ?? null) !== null)
-      .map(({ name, summary }) => `${TAKES[summary.take]} ${shown({}, features[name])}${summary.hours ? ` in ${summary.hours} h` : ""}`);
-    return [label(subject), present ? shown(subject, features[present.name]) : "–", small(extremes.join(", "))];
+    const course = summariesOf(model, subject)
+      .filter(({ name, summary }) => TAKES[summary.take] && Number.isFinite(features[name]))
+      .map(({ name, summary }) => `${TAKES[summary.take]} ${shown({}, +features[name].toPrecision(3))}${summary.hours ? ` in ${summary.hours} h` : ""}`);
+    return [label(subject), present ? shown(subject, features[present.name]) : "–", small(course.join(", "))];
   });
   return table("Measurements", ["Measurement", "Latest", "Earlier"], rows);
 }
