@@ -288,6 +288,17 @@ def test_answers_and_refusals_reach_the_audit_file(server, folder, call):
     assert found == [*(("mrn-4711", "mrn-4711", refused) for refused in (0, 1, 0)), (None, None, 1)]
 
 
+def test_a_refused_patient_is_recorded_with_what_was_read(folder, call):
+    def recorded():
+        with closing(sqlite3.connect(folder / "audit.db")) as audit:
+            return json.loads(audit.execute("SELECT features FROM records ORDER BY number DESC").fetchone()[0])
+
+    call(temperature=bundle(temperature(99.0)))
+    assert recorded() == PATIENT | {"temperature": 99}
+    call(temperature=bundle(temperature(unit="kg")))
+    assert recorded() == {name: value for name, value in PATIENT.items() if name != "temperature"}
+
+
 def test_fhir_and_the_hook_feed_the_history(server, call):
     def latest():
         return server.post("/history", json={"patient": "mrn-4711"}).json()["scores"][-1]["score"]

@@ -41,6 +41,14 @@ class Extraction:
         return self.patient.features
 
 
+class RefusedRecord(Refused):
+    """A refusal, with the values that were read from the record."""
+
+    def __init__(self, errors: list[Finding], features: Mapping[str, Value]) -> None:
+        super().__init__(errors)
+        self.features = features
+
+
 def unmapped(sidecar: Sidecar) -> list[str]:
     """The features that are neither read from FHIR nor knowingly left out.
 
@@ -67,11 +75,13 @@ def extract(model: Model, subject: Subject, records: Mapping[str, Records], mome
     warnings, gaps, reaches = check_patient(subject, moment), unmapped(model.sidecar), _reaches(model)
     found: dict[str, Found] = {}
     errors: list[Finding] = []
+    read: dict[str, Value] = {}
     for feature in model.subjects:
         try:
             if feature.name in gaps:
                 raise Unusable(UNMAPPED)
             found[feature.name] = _find(feature, reaches.get(feature.name), subject, records, moment)
+            read[feature.name] = found[feature.name].value
             warnings += [_finding(feature.name, remark) for remark in found[feature.name].remarks]
         except Unusable as unusable:
             errors.append(_finding(feature.name, unusable.remark))
@@ -79,11 +89,12 @@ def extract(model: Model, subject: Subject, records: Mapping[str, Records], mome
     try:
         extraction = Extraction(subject, moment, found, _summarised(model, found, moment))
     except Refused as refused:
-        raise Refused(errors + refused.errors) from None
+        raise RefusedRecord(errors + refused.errors, read) from None
     extraction.patient.warnings[:0] = warnings
     causes = [*errors, *_broken_rules(model, extraction)]
     if causes:
-        raise Refused(causes)
+        # With errors, some features are stand-ins, which must not be recorded as the patient's.
+        raise RefusedRecord(causes, read if errors else extraction.features)
     return extraction
 
 

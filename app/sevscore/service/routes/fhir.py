@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Response
 
 from sevscore.clinical.fhir.chart import Records, Unavailable
-from sevscore.clinical.fhir.extraction import HOW_TO_MAP, Extraction, is_mapped
+from sevscore.clinical.fhir.extraction import HOW_TO_MAP, Extraction, RefusedRecord, is_mapped
 from sevscore.clinical.fhir.operation import Inputs, capability_statement, operation_definition
 from sevscore.clinical.fhir.risk import risk_assessment
 from sevscore.clinical.fhir.times import Moment
@@ -69,7 +69,8 @@ def fhir_patient(context: Context, id: str | None, moment: Moment, read: Extract
     """The Patient's id is the key of their history, whether they are scored or refused."""
     stay = read_stay({"patient": id}, None)[0]._replace(time=moment.time.timestamp())
     if isinstance(read, Refused):
-        return Patient(context.origin, id, {}, read.errors, stay=stay)
+        features = read.features if isinstance(read, RefusedRecord) else {}
+        return Patient(context.origin, id, features, read.errors, stay=stay)
     return Patient(context.origin, id, read.features, (), read.patient, stay)
 
 
