@@ -13,7 +13,7 @@ from sevscore_training.model.folds import ExcludedFolds
 from sevscore_training.model.inputs import category_counts
 from sevscore_training.model.layers import Layer, Sum, chain, rescale
 from sevscore_training.model.members import Members
-from sevscore_training.model.ordinal import weigh
+from sevscore_training.model.ordinal import likelihood, weigh
 from sevscore_training.model.trees import STAGES
 
 # The trees start from the linear score, which is therefore their stage with no tree.
@@ -22,6 +22,8 @@ USUAL_SHARES = {("additive", 0): 0.25, ("network", 0): 0.25, ("trees", 0): 0.0, 
 FIRMNESS = 60.0
 # A smaller share would not repay the time that it adds to scoring.
 LEAST_SHARE = 0.01
+# Trees take most of the time of scoring, so more are grown only while they remove this share of the loss.
+LEAST_GAIN = 0.0025
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,22 @@ class Blend:
 def blend(members: Members, excluded: ExcludedFolds) -> Blend:
     outcomes = members.tuning_outcomes(excluded)
     counts = category_counts(outcomes, len(members.cohort.categories))
-    usual = dict(USUAL_SHARES)
-    while True:
+
+    def weighed(usual: dict[tuple[str, int], float]) -> tuple[float, Floats, Floats]:
         unseen = np.column_stack([members.unseen(member, stage, excluded) for member, stage in usual])
         start = np.array([*usual.values()])
-        weights = weigh(unseen, outcomes, counts, start, FIRMNESS).weights
+        weights, cuts = weigh(unseen, outcomes, counts, start, FIRMNESS)
         shares = weights / weights.sum() if weights.any() else start
-        # More trees are grown for as long as the last stage earns a share.
-        _, last = [*usual][-1]
-        if last + 1 == len(STAGES) or shares[-1] <= max(start[-1] / 2, LEAST_SHARE):
+        return likelihood(unseen @ weights, cuts, outcomes).loss, unseen, shares
+
+    usual = dict(USUAL_SHARES)
+    loss, unseen, shares = weighed(usual)
+    for stage in range(2, len(STAGES)):
+        longer = usual | {("trees", stage): 0.0}
+        trial = weighed(longer)
+        if trial[0] > (1 - LEAST_GAIN) * loss:
             break
-        usual["trees", last + 1] = 0
+        usual, (loss, unseen, shares) = longer, trial
     shares = np.where(shares < LEAST_SHARE, 0, shares)
     shares /= shares.sum()
     share_of = dict(zip(usual, shares.tolist(), strict=True))

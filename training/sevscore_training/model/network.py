@@ -28,6 +28,8 @@ FEWEST_STEPS, MOST_STEPS = 200, 6000
 LEARNING_RATE = 0.02
 # This is the weights' penalty when nothing is explained. It falls with the error, so clean data get a freer network.
 DECAY = 60.0
+# It falls with the error's square down to this error, and in proportion below it.
+LEAST_STIFFNESS = 1 / 3
 # The outcome is nearly certain when less than this share of its variance is left unexplained.
 NEARLY_CERTAIN = 0.1
 
@@ -104,7 +106,7 @@ def _train(
         loss = binary_cross_entropy_with_logits(log_odds, events, reduction="sum") / (batch * math.sqrt(worse.shape[1]))
         error = float((log_odds.detach().sigmoid() - events).square().sum()) / (len(log_odds) * batch * variance)
         unexplained += 0.05 * (error - unexplained)
-        optimiser.param_groups[0]["weight_decay"] = DECAY * unexplained / rows
+        optimiser.param_groups[0]["weight_decay"] = DECAY * unexplained * max(unexplained, LEAST_STIFFNESS) / rows
         for group in optimiser.param_groups:
             group["lr"] = LEARNING_RATE * min(step / (0.1 * steps), (steps - step + 1) / (0.9 * steps))
         optimiser.zero_grad()
