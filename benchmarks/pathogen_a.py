@@ -1,4 +1,4 @@
-"""Each encoder, and LightGBM, on Pathogen A: accuracy, order inside a category and pile-up on fresh patients.
+"""Each encoder, and LightGBM, on Pathogen A: accuracy and order inside a category on fresh patients.
 
 python benchmarks/pathogen_a.py
 """
@@ -11,7 +11,7 @@ from lightgbm import LGBMClassifier
 
 from sevscore import Scorer
 from sevscore_training.pipeline import train
-from sevscore_training.studies.simulate import nearness, order_inside, pile_up, simulate
+from sevscore_training.studies.simulate import nearness, order_inside, simulate
 
 RUNS = [("linear", 100_000), ("additive", 100_000), ("auto", 5000), ("auto", 20_000), ("auto", 100_000)]
 
@@ -36,9 +36,9 @@ def main():
 
     def show(name, rows, scores, categories):
         accuracy, order = np.mean(categories == fresh.outcomes), order_inside(scores, fresh.outcomes, near)
-        print(f"| {name} | {rows:,} | {accuracy:.1%} | {order:.2f} | {pile_up(scores):.2f} |", flush=True)
+        print(f"| {name} | {rows:,} | {accuracy:.1%} | {order:.2f} |", flush=True)
 
-    print("| Scorer | Training patients | Accuracy | Order inside | Pile-up |\n|---|---:|---:|---:|---:|")
+    print("| Scorer | Training patients | Accuracy | Order inside |\n|---|---:|---:|---:|")
     for encoder, rows in RUNS:
         show(f"`{encoder}`", rows, *ours(encoder, simulate(rows, seed=1), fresh.values))
     show("LightGBM", 100_000, *lightgbm(simulate(100_000, seed=1), fresh.values))

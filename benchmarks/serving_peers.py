@@ -1,6 +1,6 @@
 """The servers that serving.py compares with: `python serving_peers.py fastapi|kserve MODEL PORT`.
 
-Each runs the same model.onnx on one thread, on loopback, with its logs off. It takes number and yes/no features.
+Each runs the same model.onnx on one thread, on loopback, with its logs off.
 """
 
 import json
@@ -18,13 +18,18 @@ peer, folder, port = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 sidecar = json.loads((folder / "model.json").read_bytes())
 names = [feature["name"] for feature in sidecar["features"]]
 categories, thresholds = sidecar["categories"], np.array(sidecar["thresholds"])
+levels = {feature["name"]: feature["levels"] for feature in sidecar["features"] if feature.get("levels")}
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = options.inter_op_num_threads = 1
 session = onnxruntime.InferenceSession(folder / "model.onnx", options)
 
 
 def assess(ids, rows):
-    scores, probabilities = session.run(None, {"features": np.array(rows, float)})
+    for name, known in levels.items():
+        column = names.index(name)
+        for row in rows:
+            row[column] = known.index(row[column])
+    scores, probabilities = session.run(["score", "probabilities"], {"features": np.array(rows, float)})
     given, distances = thresholds.searchsorted(scores, "right"), np.abs(scores[:, None] - thresholds).min(axis=1)
     return [
         {
@@ -44,7 +49,8 @@ def textbook_fastapi():
     from fastapi import FastAPI
     from pydantic import BaseModel, create_model
 
-    kinds = {feature["name"]: bool if feature["kind"] == "boolean" else float for feature in sidecar["features"]}
+    types = {"boolean": bool, "number": float, "level": str}
+    kinds = {feature["name"]: types[feature["kind"]] for feature in sidecar["features"]}
     Features = create_model("Features", **kinds)
 
     class Patient(BaseModel):

@@ -134,7 +134,7 @@ def _protect_sound_model(out: Path, new: Sidecar) -> None:
             f"{out} was not replaced: its model has no Stop, and the new one has."
             + "".join(f"\nStop: {stop}" for stop in stops_of(new))
             + f"\nWrite the new model to another folder with --out NEW. {how_to_approve('NEW')}"
-            + f"\nThen copy that folder's files into {out}."
+            + f"\nThen run: sevscore promote {out} NEW"
         )
 
 

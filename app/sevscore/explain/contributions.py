@@ -13,9 +13,9 @@ from sevscore.arrays import Flags, Floats
 from sevscore.scoring.assessment import rounded
 from sevscore.scoring.model import Model
 
-EXACT_UP_TO = 10
-"""Up to this many features, every mixture is scored. With more, the orders are sampled."""
-MIXTURES = 2**EXACT_UP_TO
+EXACT_UP_TO = 8
+"""Up to this many features that are not typical, every mixture is scored. With more, the orders are sampled."""
+ORDERS = 4
 CELLS_AT_ONCE = 1_000_000
 """About this many values go to the model in one call, which bounds the memory."""
 
@@ -31,18 +31,32 @@ def contributions(model: Model, values: Floats) -> Floats:
     The summaries of one measurement take their turn together, and so have one part.
     `values` is (patients, features), for patients whom the rules accept. The parts are in units of the score.
     """
-    own, weights = _mixtures(len(model.subjects))
-    own = own[:, model.subject_of]
-    parts = np.empty((len(values), len(model.subjects)))
-    step = max(1, CELLS_AT_ONCE // own.size)
-    for start in range(0, len(values), step):
-        mixed = np.where(own, values[start : start + step, None], model.typical)
-        scores, _ = model.graph.run(mixed.reshape(-1, own.shape[1]))
-        parts[start : start + step] = rounded(scores).reshape(len(mixed), -1) @ weights
-    return parts.round(10) + 0.0  # A feature at its typical value gets 0, not -1e-17 or -0.
+    differs = np.zeros((len(values), len(model.subjects)), bool)
+    rows, columns = np.nonzero(values != model.typical)
+    differs[rows, np.take(model.subject_of, columns)] = True
+    # What is typical changes no mixture, so patients are grouped by how many of their values are not.
+    counts, parts = differs.sum(axis=1), np.zeros(differs.shape)
+    for count in np.unique(counts[counts > 0]).tolist():
+        group = np.flatnonzero(counts == count)
+        step = max(1, CELLS_AT_ONCE // (len(_mixtures(count)[0]) * values.shape[1]))
+        for start in range(0, len(group), step):
+            some = group[start : start + step]
+            parts[some] = _alike(model, values[some], differs[some], count)
+    return parts.round(10) + 0.0  # Adding 0 turns -0 into 0.
 
 
-@lru_cache(maxsize=16)
+def _alike(model: Model, values: Floats, differs: Flags, count: int) -> Floats:
+    """The contributions of patients who each differ from the typical one in `count` subjects."""
+    own, weights = _mixtures(count)
+    turns = (differs.cumsum(axis=1) - 1)[:, model.subject_of]
+    mixed = np.where(own.T[turns].transpose(0, 2, 1), values[:, None], model.typical)
+    scores, _ = model.graph.run(mixed.reshape(-1, values.shape[1]))
+    parts = np.zeros(differs.shape)
+    parts[differs] = (rounded(scores).reshape(len(values), -1) @ weights).ravel()
+    return parts
+
+
+@lru_cache(maxsize=256)
 def _mixtures(count: int) -> tuple[Flags, Floats]:
     """Mixtures of the patient (True) with the typical one, and each mixture's weight in each feature's value."""
     return _all_mixtures(count) if count <= EXACT_UP_TO else _sampled_mixtures(count)
@@ -57,7 +71,7 @@ def _all_mixtures(count: int) -> tuple[Flags, Floats]:
 def _sampled_mixtures(count: int) -> tuple[Flags, Floats]:
     """Fixed random orders of the features, each also reversed: exact unless three or more features interact."""
     random = np.random.RandomState(0)  # Unlike `default_rng`, its stream is the same in every NumPy.
-    places = np.array([random.permutation(count) for _ in range(max(4, MIXTURES // (2 * count)))])
+    places = np.array([random.permutation(count) for _ in range(ORDERS)])
     places = np.concatenate([places, count - 1 - places])[:, None]
     entered = np.arange(count + 1)[:, None]
     weights = (places == entered - 1).astype(float) - (places == entered)

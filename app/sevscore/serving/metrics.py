@@ -51,6 +51,7 @@ SCORED = _counter("patients_scored", "Patients scored, by category.", [*MODEL, "
 BINS = _counter("score_bin", "Patients scored, by bin of the score.", [*MODEL, "bin"])
 REFUSED = _counter("patients_refused", "Patients refused, by first cause.", [*MODEL, "cause"])
 FINDINGS = _counter("feature_findings", "Warnings and reasons for refusal, by feature.", [*MODEL, "feature", "code"])
+SHADOWED = _counter("shadow_patients", "A shadow's patients: recorded, dropped or failed.", [*MODEL, "result"])
 PATIENT_DAYS = _counter(
     "daily_patients", "Each patient's first score in 24 hours, by category and bin.", [*MODEL, "category", "bin"]
 )

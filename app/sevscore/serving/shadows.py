@@ -19,7 +19,7 @@ from sevscore.observations.handover import hand_over
 from sevscore.observations.patient import Summarised
 from sevscore.scoring.model import Model
 from sevscore.serving.dispatcher import Part, Patient, Tapped, entries, score_patients
-from sevscore.serving.metrics import MODEL, _counter
+from sevscore.serving.metrics import SHADOWED
 
 if TYPE_CHECKING:
     from sevscore.store.audit import Audit
@@ -32,8 +32,6 @@ PATIENTS_PER_TURN = 200
 REST_PER_SECOND_OF_WORK = 9
 SHORTEST_REST, LONGEST_REST = 0.1, 5
 SECONDS_TO_FINISH = 2
-
-PATIENTS = _counter("shadow_patients", "A shadow's patients: recorded, dropped or failed.", [*MODEL, "result"])
 
 
 class _Waiting(NamedTuple):
@@ -155,4 +153,4 @@ def _size(patient: Patient) -> int:
 
 
 def _count(shadow: Model, result: str, patients: int) -> None:
-    PATIENTS.labels(shadow.name, shadow.version, result).inc(patients)
+    SHADOWED.labels(shadow.name, shadow.version, result).inc(patients)
