@@ -28,10 +28,10 @@ FEWEST_STEPS, MOST_STEPS = 200, 6000
 LEARNING_RATE = 0.02
 # This is the weights' penalty when nothing is explained. It falls with the error, so clean data get a freer network.
 DECAY = 60.0
-# It falls with the error's square down to this error, and in proportion below it.
-LEAST_STIFFNESS = 1 / 3
 # The outcome is nearly certain when less than this share of its variance is left unexplained.
 NEARLY_CERTAIN = 0.1
+# In standard deviations of each number.
+JITTER = 0.3
 
 
 class Networks(nn.Module):
@@ -49,6 +49,8 @@ class Networks(nn.Module):
         nn.init.zeros_(self.weights[-1])
         self.biases = nn.ParameterList(torch.randn(copies, 1, width, generator=random) / 10 for width in HIDDEN)
         self.cuts = nn.Parameter(torch.tensor(cuts, dtype=torch.float32).repeat(copies, 1, 1))
+        self.log_softness = nn.Parameter(torch.zeros(1))
+        """How much flatter the log odds are for a copy with noise, so that those leave the boundaries sharp."""
         self.keep_monotone()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -86,31 +88,43 @@ def fit_network(sample: Sample) -> Layer:
     steps = int(np.clip(EPOCHS * len(x) // BATCH, FEWEST_STEPS, MOST_STEPS))
     unexplained = _train(networks, x, worse, steps, 1.0, random)
     if unexplained < NEARLY_CERTAIN:
-        # There is little noise to overfit, and sharp boundaries take long to learn.
-        _train(networks, x, worse, 3 * steps, unexplained, random)
+        # Certain outcomes fix only where the score crosses its cuts. Copies with noise added show what lies near them.
+        jitter = torch.tensor(JITTER * sample.numeric, dtype=torch.float32)
+        _train(networks, x, worse, 2 * steps, unexplained, random, jitter)
     return chain(fence, networks.mean_score(standardise, sample.counts))
 
 
 def _train(
-    networks: Networks, x: Tensor, worse: Tensor, steps: int, unexplained: float, random: torch.Generator
+    networks: Networks,
+    x: Tensor,
+    worse: Tensor,
+    steps: int,
+    unexplained: float,
+    random: torch.Generator,
+    jitter: Tensor | None = None,
 ) -> float:
     """Adam, at a rate that rises and then falls to 0. Gives the share of the outcome's variance left unexplained."""
     rows, batch = len(x), min(BATCH, len(x))
-    groups = [{"params": [*networks.weights]}, {"params": [*networks.biases, networks.cuts]}]
+    groups = [{"params": [*networks.weights]}, {"params": [*networks.biases, networks.cuts, networks.log_softness]}]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
     variance = float(worse.var(0).sum()) or 1
     order = torch.cat([torch.randperm(rows, generator=random) for _ in range(steps * batch // rows + 1)])
     for step, chosen in enumerate(torch.split(order, batch)[:steps], 1):
         log_odds = networks(x[chosen])
         events = worse[chosen].expand_as(log_odds)
-        loss = binary_cross_entropy_with_logits(log_odds, events, reduction="sum") / (batch * math.sqrt(worse.shape[1]))
+        loss = binary_cross_entropy_with_logits(log_odds, events, reduction="sum")
+        if jitter is not None:
+            nearby = networks(x[chosen] + jitter * torch.randn(batch, len(jitter), generator=random))
+            loss = loss + binary_cross_entropy_with_logits(
+                nearby / networks.log_softness.exp(), events, reduction="sum"
+            )
         error = float((log_odds.detach().sigmoid() - events).square().sum()) / (len(log_odds) * batch * variance)
         unexplained += 0.05 * (error - unexplained)
-        optimiser.param_groups[0]["weight_decay"] = DECAY * unexplained * max(unexplained, LEAST_STIFFNESS) / rows
+        optimiser.param_groups[0]["weight_decay"] = DECAY * unexplained / rows
         for group in optimiser.param_groups:
             group["lr"] = LEARNING_RATE * min(step / (0.1 * steps), (steps - step + 1) / (0.9 * steps))
         optimiser.zero_grad()
-        torch.autograd.backward(loss)
+        torch.autograd.backward(loss / (batch * math.sqrt(worse.shape[1])))
         optimiser.step()
         networks.keep_monotone()
     return unexplained
