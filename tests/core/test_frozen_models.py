@@ -15,7 +15,7 @@ PATIENTS = FROZEN / "patients.csv"
 VERSIONS = {
     "model-format-1-auto": "6d932eabda3e",
     "model-format-1-linear": "f555956fe12a",
-    "model-format-2-auto": "6eaacbef43b3",
+    "model-format-2-auto": "647b1614e46c",
 }
 
 

@@ -268,7 +268,8 @@ def test_one_slip_refuses_nobody_but_a_wrong_unit_or_a_far_latest_value_does(mod
     well = int(pl.Series([verdict(model, stay=stay)[0] for stay in range(1, 9)]).arg_min()) + 1
     (score,) = verdict(model, stay=well)
     assert verdict(model, ("Temp", "40:00", 3.7), stay=well) == (score, "passed_over")
-    assert verdict(model, ("Temp", "40:00", "see note"), stay=well) == (score, "passed_over")
+    assert verdict(model, ("Temp", "00:00", "see note"), stay=well) == (score, "passed_over")
+    assert verdict(model, ("Lactate", "48:00", "too high"), stay=well) == ("refused", "wrong_type")
     assert verdict(model, ("HR", "01:00", 340), stay=well)[0] >= score
     assert verdict(model, ("Temp", "48:00", 98.6, "°F"), stay=well) == verdict(model, ("Temp", "48:00", 37), stay=well)
     assert verdict(model, ("Temp", "40:00", 98.6), ("Temp", "44:00", 99), stay=well, without="Temp") == (

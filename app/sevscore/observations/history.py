@@ -114,6 +114,9 @@ class History:
             slips = _judge(
                 counts, *(tally(slipped & kind) for kind in (np.isfinite(value), value == np.inf, value == OTHER_UNIT))
             )
+            # Text such as "unrecordable" may hide a real and extreme value, for which an older one must not stand in.
+            latest = np.flatnonzero(counted)[np.diff(cells[counted], append=-1) != 0]
+            slips.flat[cells[latest[value[latest] == np.inf]]] = Slip.UNREADABLE
         values, usable = np.empty((len(moments), len(plan.summaries))), counted & sound
         for seconds, takes in plan.windows.items():
             inside = np.flatnonzero(usable & (age <= seconds))

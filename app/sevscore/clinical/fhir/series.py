@@ -69,8 +69,8 @@ def value_of(reading: Reading, mapping: FhirMapping | None) -> tuple[Value, str 
     if "valueQuantity" in part:
         quantity = part["valueQuantity"]
         code = quantity.get("code") if quantity.get("system", UCUM) == UCUM else None
-        value = UNREADABLE if "comparator" in quantity else quantity.get("value", UNREADABLE)
-        return value, code or quantity.get("unit") or "1"
+        # A result such as >15 is read as its bound, as it is in a table of observations.
+        return quantity.get("value", UNREADABLE), code or quantity.get("unit") or "1"
     if "valueInteger" in part:
         return part["valueInteger"], "1"
     return part.get("valueBoolean", answers[0] if answers and not meanings else UNREADABLE), None
