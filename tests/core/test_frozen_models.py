@@ -54,3 +54,11 @@ def test_format_1_gets_the_rules_that_its_sidecar_allows():
     assert [error["code"] for error in cold.errors + ancient.errors] == ["beyond_training", "outside_limits"]
     assert shocked["category"] == "died"
     assert scorer.sidecar.features[1].limits == (25, 45)  # As its author declared.
+
+
+def test_scoring_an_export_with_another_version_says_so(cli, tmp_path):
+    name = "model-format-1-linear"
+    for version, warned in (VERSIONS[name], False), ("another", True):
+        patients = pl.read_csv(PATIENTS, infer_schema=False).with_columns(audit_version=pl.lit(version))
+        patients.write_csv(tmp_path / "export.csv")
+        assert ("sevscore replay" in cli("score", FROZEN / name, tmp_path / "export.csv")[2]) == warned

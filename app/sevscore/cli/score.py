@@ -98,6 +98,8 @@ def score(
         notify(notice)
     for name, new in scoring.renamed.items():
         notify(f"The input's column {name} is passed on as {new}.")
+    if tally.versions - {scorer.version}:
+        notify("Another version gave some of these records' answers. To score each with its own, run sevscore replay.")
     if not tally.refused:
         return 0
     for row, error in tally.first_refusals:
@@ -111,10 +113,14 @@ class Tally:
 
     def __init__(self) -> None:
         self.rows = self.refused = 0
+        self.versions: set[str] = set()
+        """The model versions that an audit export names."""
         self.first_refusals: list[tuple[int, str]] = []
 
     def count(self, scoring: "TableScorer", advance: Advance) -> Iterator["pl.DataFrame"]:
         for part in scoring.chunks():
+            if "audit_version" in part.passed.columns:
+                self.versions.update(part.passed["audit_version"].drop_nulls().unique())
             errors = part.frame["error"]
             refused = errors.is_not_null().arg_true()
             self.rows, self.refused = self.rows + len(errors), self.refused + len(refused)
