@@ -112,8 +112,11 @@ def test_a_shared_unit_is_the_features_and_another_is_converted(tmp_path):
         ({"dose": [f"{n % 9} {'mg' if n else 'g'}" for n in COUNT]}, "row 2, column dose: the cell is in g"),
         ({"age": np.where(COUNT % 8, 20 + COUNT % 67, 300 + COUNT % 3)}, "impossible for age.*near 300"),
         ({"gcs": [f"{3 + n % 7}T" if n % 4 == 0 else "15" for n in COUNT]}, "mostly numbers.*column of its own"),
-        ({"Parameter": np.array(["HR", "Na", "K"])[COUNT % 3], "Value": GLUCOSE}, r"long format.*K, Na\).*Reshape"),
-        ({"redcap_repeat_instrument": np.where(COUNT % 3, "vitals", "")}, "REDCap.*Reshape"),
+        (
+            {"Parameter": np.array(["HR", "Na", "K"])[COUNT % 3], "Value": GLUCOSE},
+            r"long format.*K, Na\).*--observations",
+        ),
+        ({"redcap_repeat_instrument": np.where(COUNT % 3, "vitals", "")}, "REDCap.*--observations"),
     ],
 )
 def test_obstacles(tmp_path, columns, cause):

@@ -93,7 +93,9 @@ def test_mexico(read):
 
 
 def test_wuhan(read):
-    cohort = read("time_series_375_prerpocess_en.xlsx", "outcome", "0,1", id="PATIENT_ID")
+    with pytest.raises(InputError, match="hemoglobin seems to mix two units"):
+        read("time_series_375_prerpocess_en.xlsx", "outcome", "0,1", id="PATIENT_ID")
+    cohort = read("time_series_375_prerpocess_en.xlsx", "outcome", "0,1", id="PATIENT_ID", ignore=["hemoglobin"])
     assert (len(cohort.patients), cohort.patients.max() + 1) == (6120, 375)
     assert len({*zip(cohort.patients, cohort.outcomes, column(cohort, "age"), strict=True)}) == 375
 
@@ -103,7 +105,8 @@ def test_no_feature_of_a_clean_cohort_is_suspected(public_data):
     for name, about in json.loads((folder / "cohorts.json").read_text(encoding="utf-8")).items():
         cohort = read_cohort(folder / f"{name}.csv", Config(outcome="outcome", order=about["order"], ignore=["fold"]))
         copies = {"Embarked_missing", "CabinLetter_missing"}
-        assert {*pl.read_csv(folder / f"{name}.csv", n_rows=1).columns} - {*names(cohort), *copies} == {
+        too_rare = {"hypopituitary", "EmbarkedImputed", "CabinLetter_G", "CabinLetter_T"}
+        assert {*pl.read_csv(folder / f"{name}.csv", n_rows=1).columns} - {*names(cohort), *copies, *too_rare} == {
             "outcome",
             "fold",
         }

@@ -4,6 +4,7 @@ import errno
 import os
 from dataclasses import replace
 from threading import Thread
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -18,8 +19,10 @@ from sevscore.scoring.runtime import Graph
 from sevscore_training import pipeline
 from sevscore_training.export.onnx_file import export, verify
 from sevscore_training.export.publish import publish
+from sevscore_training.model.fitting import FittedModel
 from sevscore_training.model.head import Head
-from sevscore_training.model.layers import chain, rescale, run
+from sevscore_training.model.layers import Dense, chain, rescale, run
+from sevscore_training.model.uncertainty import Spread, fit_spread
 from sevscore_training.release import save
 from sevscore_training.studies.simulate import simulate
 
@@ -37,7 +40,7 @@ def test_the_file_is_standard_onnx_that_another_runtime_runs(encoder):
     fitted = exported(cohort, encoder)
     model = onnx.load_from_string(fitted.onnx)
     assert (model.ir_version, [(opset.domain, opset.version) for opset in model.opset_import]) == (10, [("", 18)])
-    scores, probabilities = ReferenceEvaluator(model).run(None, {"features": cohort.values})
+    scores, probabilities = ReferenceEvaluator(model).run(["score", "probabilities"], {"features": cohort.values})
     assert scores == pytest.approx(fitted.model.scores(cohort.values), abs=1e-9)
     assert probabilities == pytest.approx(fitted.model.calibration.head.probabilities(scores), abs=1e-9)
 
@@ -47,36 +50,48 @@ def test_two_categories_use_one_sigmoid():
     assert [node.op_type for node in model.graph.node if node.op_type in ("Sigmoid", "Softmax")] == ["Sigmoid"]
 
 
+def first_trees(cohort):
+    """The first stage of trees for a cohort of one feature: as LightGBM has it, as a layer, and in ONNX Runtime."""
+    members = members_of(cohort)
+    inputs, trees = members.inputs(frozenset()), members.score("trees", 1, frozenset())
+    spread = Spread(np.zeros(1), Dense(np.zeros((1, 1)), np.ones(1)), rescale(0, 1))
+    file = export(FittedModel("trees", inputs, trees, SimpleNamespace(head=HEAD)), spread, 1)
+    return members.trees(frozenset())._booster, chain(inputs, trees), Graph(file)
+
+
 def test_trees_cut_exactly_where_lightgbm_does():
     values = np.r_[0, 1, 0.5 + 1e-12 * np.arange(-100, 100)]  # In single precision these are three numbers.
-    members = members_of(cohort_of({"x": values}, values > 0.5))
-    trees = members.stages("deep trees", frozenset())[1]
-    cut = trees.layers[0]._grown.dump_model()["tree_info"][0]["tree_structure"]["threshold"]
-    encoder, trials = chain(members.inputs(frozenset()), trees), np.r_[cut, np.nextafter(cut, 1), values][:, None]
-    scores, _ = Graph(export(encoder, HEAD, 1)).run(trials)
+    booster, encoder, graph = first_trees(cohort_of({"x": values}, values > 0.5))
+    cut = booster.dump_model()["tree_info"][0]["tree_structure"]["threshold"]
+    trials = np.r_[cut, np.nextafter(cut, 1), values][:, None]
+    scores, _ = graph.run(trials)
     assert scores == pytest.approx(run(encoder, trials)[:, 0], abs=1e-12)
     assert scores[1] - scores[0] > 0.5
 
 
 def test_trees_that_could_not_split_export():
-    members = members_of(cohort_of({"x": np.arange(12)}, np.arange(12) // 8))
-    encoder = chain(members.inputs(frozenset()), members.stages("deep trees", frozenset())[0])
-    assert Graph(export(encoder, HEAD, 1)).run(np.array([[3.0]]))[0] == pytest.approx(1 / 3)
+    booster, encoder, graph = first_trees(cohort_of({"x": np.arange(12)}, np.arange(12) // 8))
+    assert all(tree["num_leaves"] == 1 for tree in booster.dump_model()["tree_info"])
+    assert graph.run(np.array([[3.0]]))[0] == pytest.approx(run(encoder, np.array([[3.0]]))[:, 0])
 
 
-@pytest.mark.parametrize("fault", ["score", "imputation", "head"])
+@pytest.mark.parametrize("fault", ["score", "imputation", "head", "spread"])
 def test_a_file_that_differs_from_torch_is_caught(fault):
     cohort = ward(300)
     fitted = exported(cohort, "linear")
-    encoder, head = fitted.model.encoder, fitted.model.calibration.head
-    inputs, *rest = encoder.layers
+    model, head = fitted.model, fitted.model.calibration.head
+    spread = fit_spread(model, [replace(model, encoder=chain(model.encoder, rescale(1, 0.1)))], cohort.values, 0)
+    other_fill = replace(model.inputs, fill=model.inputs.fill + np.eye(5)[0])  # No age is missing.
     wrong = {
-        "score": (chain(encoder, rescale(1, 1e-6)), head),
-        "imputation": (chain(replace(inputs, fill=inputs.fill + np.eye(5)[0]), *rest), head),  # No age is missing.
-        "head": (encoder, Head(head.knots, head.log_odds + 1e-4)),
+        "score": (replace(model, encoder=chain(model.encoder, rescale(1, 1e-6))), spread),
+        "imputation": (replace(model, inputs=other_fill), spread),
+        "head": (replace(model, calibration=SimpleNamespace(head=Head(head.knots, head.log_odds + 1e-4))), spread),
+        "spread": (model, replace(spread, along_the_score=chain(spread.along_the_score, rescale(1, 1e-4)))),
     }
+    rest = model, spread, fitted.thresholds, cohort.features, cohort.values
+    verify(export(model, spread, 5), *rest)
     with pytest.raises(ModelError, match="nothing was written"):
-        verify(export(*wrong[fault], 5), encoder, head, fitted.thresholds, cohort.features, cohort.values)
+        verify(export(*wrong[fault], 5), *rest)
 
 
 def test_training_writes_a_folder_that_loads_and_names_no_path(tmp_path):

@@ -69,7 +69,7 @@ def linear(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["linear", "demo"])
 def test_recalibration_keeps_each_score_and_corrects_the_risks(cli, tmp_path, linear, kind):
     folder = linear if kind == "linear" else demo_folder()
-    new_site(3000, 1).write_csv(tmp_path / "site.csv")
+    new_site(3000, 3).write_csv(tmp_path / "site.csv")  # The demo was trained on the patients of seed 1.
     status, out, message = cli("recalibrate", folder, tmp_path / "site.csv", "--out", tmp_path / "site")
     assert status == 0, message
     parent, child, later = Scorer.load(folder), Scorer.load(tmp_path / "site"), new_site(20_000, 2)

@@ -76,7 +76,7 @@ def test_several_workers_count_together_and_stop_with_their_parent(model_folder,
 
 def test_an_unexpected_error_is_a_500_and_is_logged_without_its_message(model_folder, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from sevscore import explain\nexplain.explain = lambda model, features: int(features['pain'])"
+        "from sevscore import explain\nexplain.explain = lambda model, patient: int(patient.features['pain'])"
     )
     with serve(model_folder, env={"PYTHONPATH": str(tmp_path)}) as server:
         response = server.post("/explain", json=patient(pain="Severe"))

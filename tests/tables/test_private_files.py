@@ -43,3 +43,16 @@ def test_a_signal_or_a_full_disk_leaves_nothing(model_folder, tmp_path, name, st
             process.send_signal(stop)
     assert process.returncode == (128 + stop if stop else 2)
     assert not [*folder.iterdir()]
+
+
+def test_a_signal_that_falls_inside_a_finaliser_still_stops_the_command():
+    script = """
+import signal, time, weakref
+from sevscore.cli import _exit_on_signals
+
+_exit_on_signals()
+watch = weakref.ref(set(), lambda _: signal.raise_signal(signal.SIGTERM))
+for _ in range(200):
+    time.sleep(0.05)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 128 + signal.SIGTERM

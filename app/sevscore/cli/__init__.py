@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from importlib.util import find_spec
 
 from cyclopts import App, CycloptsError, Parameter
@@ -91,10 +92,13 @@ def _exit_on_signals() -> None:
     stopping = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
     def stop(number: int, _: object) -> None:
-        # A closing terminal can send a second signal, which must not interrupt the removal.
-        for each in stopping:
-            signal.signal(each, signal.SIG_IGN)
-        sys.exit(128 + number)
+        # A library may swallow the exception, so the signal is repeated until the process has ended.
+        again = threading.Timer(1, signal.raise_signal, [number])
+        again.daemon = True
+        again.start()
+        # A later signal must not interrupt the removal.
+        if not isinstance(sys.exception(), SystemExit):
+            sys.exit(128 + number)
 
     for each in stopping:
         if signal.getsignal(each) != signal.SIG_IGN:  # `nohup` asks that SIGHUP be ignored.

@@ -55,6 +55,8 @@ class Boosting:
         self._start = LINEAR_START * run(linear, sample.x)[:, 0]
         self._cuts = weigh(self._start[:, None], sample.outcomes, sample.counts, np.ones(1)).cuts
         self._centres = [0.0]
+        # LightGBM fails on a table in which nothing varies.
+        self._can_split = np.ptp(sample.x, axis=0).any()
         settings = SETTINGS | BOLD | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
         settings |= {"bagging_fraction": min(1, CELLS_A_TREE / sample.x.size), "bagging_freq": 1}
         settings |= {"max_bin": int(np.clip(BINS_IN_ALL // sample.x.shape[1], 31, 255))}
@@ -72,9 +74,10 @@ class Boosting:
 
     def _grow(self, stage: int) -> None:
         for reached in range(len(self._centres), stage + 1):
-            self._booster.reset_parameter(CAUTIOUS if reached == 1 else BOLD)
-            for _ in range(STAGES[reached] - STAGES[reached - 1]):
-                self._booster.update(fobj=self._derivatives)
+            if self._can_split:
+                self._booster.reset_parameter(CAUTIOUS if reached == 1 else BOLD)
+                for _ in range(STAGES[reached] - STAGES[reached - 1]):
+                    self._booster.update(fobj=self._derivatives)
             self._centres.append(centre_of(self._cuts, self._counts))
 
     def _derivatives(self, sums: Floats, _: object) -> tuple[Floats, Floats]:
