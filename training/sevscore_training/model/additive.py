@@ -66,7 +66,7 @@ def fit_additive(sample: Sample) -> Additive:
     columns = np.arange(len(knots)).repeat([len(own) - 1 for own in knots])
     ramps = Ramps(np.concatenate([own[:-1] for own in knots]), np.concatenate([own[1:] for own in knots]))
     fitted = sample.first(MOST_CELLS // len(columns))
-    return _fit(fitted, chain(Pick(columns), ramps), knots, sample.spreads, ADDITIVE_SLOPE_SD)
+    return _fit(fitted, chain(Pick(columns, len(knots)), ramps), knots, sample.spreads, ADDITIVE_SLOPE_SD)
 
 
 def _inner_knots(column: Floats, patients: Integers, levels: Floats) -> Floats:

@@ -11,13 +11,13 @@ import numpy as np
 from sevscore.arrays import Floats
 from sevscore_training.model.folds import ExcludedFolds
 from sevscore_training.model.inputs import category_counts
-from sevscore_training.model.layers import Layer, Sum, chain, rescale
-from sevscore_training.model.members import Members
+from sevscore_training.model.layers import Layer, Sum
+from sevscore_training.model.members import TREES_START, Members
 from sevscore_training.model.ordinal import likelihood, weigh
 from sevscore_training.model.trees import STAGES
 
-# The trees start from the linear score, which is therefore their stage with no tree.
-USUAL_SHARES = {("additive", 0): 0.25, ("network", 0): 0.25, ("trees", 0): 0.0, ("trees", 1): 0.5}
+# These are by member and stage. Only the trees have stages.
+USUAL_SHARES = {("additive", 0): 0.25, ("network", 0): 0.25, ("linear", 0): 0.0, ("trees", 1): 0.5}
 # A share moves by a tenth from its usual one if that gains a two-hundredth of this in log likelihood.
 FIRMNESS = 60.0
 # A smaller share would not repay the time that it adds to scoring.
@@ -58,9 +58,11 @@ def blend(members: Members, excluded: ExcludedFolds) -> Blend:
     shares /= shares.sum()
     share_of = dict(zip(usual, shares.tolist(), strict=True))
     by_stage = [share for (member, _), share in share_of.items() if member == "trees"]
-    parts = {member: share_of[member, 0] for member in ("additive", "network")}
-    terms: list[Layer] = [chain(members.score(m, 0, excluded), rescale(share)) for m, share in parts.items() if share]
+    smooth = {member: share for (member, _), share in share_of.items() if member != "trees"}
+    # The trees' start joins the smooth members' own shares, so that each of those is worked out once.
+    weights = {member: share + TREES_START.get(member, 0) * sum(by_stage) for member, share in smooth.items()}
+    score = members.weighted(weights, excluded)
     if any(by_stage):
-        terms.append(members.trees(excluded).weighted(by_stage))
-    parts |= {"linear": by_stage[0], "trees": sum(by_stage[1:])}
-    return Blend(Sum(tuple(terms)), unseen @ shares, {member: share for member, share in parts.items() if share})
+        score = Sum((score, members.trees(excluded).added(by_stage)))
+    parts = smooth | {"trees": sum(by_stage)}
+    return Blend(score, unseen @ shares, {member: share for member, share in parts.items() if share})

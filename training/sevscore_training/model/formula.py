@@ -45,7 +45,8 @@ def formula(cohort: Cohort, inputs: Inputs, fit: Additive, mean: float, spread: 
             figures = {"interval": tuple(interval), "weight_per_sd": weight * _deviation(term.values, cohort.patients)}
             terms.append(Term.model_validate({"feature": feature.name, "weight": weight} | figures | term.label))
             intercept -= weight * term.at_fill
-    imputed = {cohort.features[column].name: inputs.fill[column] for column in inputs.flagged.columns}
+    incomplete = np.flatnonzero(np.isnan(cohort.values).any(axis=0))
+    imputed = {cohort.features[column].name: inputs.fill[column] for column in incomplete}
     return Formula(intercept=intercept, terms=terms, imputed=imputed)
 
 

@@ -72,9 +72,9 @@ class Inputs:
         return cls(
             np.array([feature.typical for feature in features]),
             ramps,
-            Pick(np.arange(len(features)).repeat(counts)),
+            Pick(np.arange(len(features)).repeat(counts), len(features)),
             np.concatenate([np.arange(count, dtype=float) for count in counts]),
-            Pick(np.array([*flagged.values()], np.intp)),
+            Pick(np.array([*flagged.values()], np.intp), len(features)),
         )
 
     @property
@@ -86,7 +86,7 @@ class Inputs:
     def _scaled(self) -> Layer:
         features, starts, ends, _ = np.array(self.ramps, float).reshape(-1, 4).T
         in_place = np.array_equal(features, np.arange(len(self.fill)))
-        return chain(*([] if in_place else [Pick(features.astype(np.intp))]), Ramps(starts, ends))
+        return chain(*([] if in_place else [Pick(features.astype(np.intp), len(self.fill))]), Ramps(starts, ends))
 
     def __call__(self, x: Tensor) -> Tensor:
         missing = x.isnan()
@@ -97,14 +97,12 @@ class Inputs:
     def write(self, graph: GraphBuilder, x: str) -> str:
         missing = graph.add("IsNaN", x)
         filled = graph.add("Where", missing, self.fill, x)
-        parts, flags = [], []
-        if self.ramps:
-            parts.append(self._scaled.write(graph, filled))
+        parts = [self._scaled.write(graph, filled)] if self.ramps else []
         if len(self.levels):
-            flags.append(graph.add("Equal", self.levelled.write(graph, filled), self.levels))
+            is_level = graph.add("Equal", self.levelled.write(graph, filled), self.levels)
+            parts.append(graph.add("Cast", is_level, to=TensorProto.DOUBLE))
         if len(self.flagged.columns):
-            flags.append(self.flagged.write(graph, missing))
-        parts += [graph.add("Cast", flag, to=TensorProto.DOUBLE) for flag in flags]
+            parts.append(self.flagged.write(graph, graph.add("Cast", missing, to=TensorProto.DOUBLE)))
         return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
 

@@ -11,6 +11,8 @@ from sevscore.arrays import Floats, Integers
 from sevscore_training.model.graph import GraphBuilder
 
 BLOCK = 2048
+# From up to this many columns, ONNX Runtime picks faster by a product with zeros and ones than by `Gather`.
+NARROW = 100
 
 
 class Layer(Protocol):
@@ -73,12 +75,18 @@ class Activation:
 
 @dataclass(frozen=True)
 class Pick:
+    """Some of the columns. One may be picked several times."""
+
     columns: Integers
+    width: int | None = None
+    """How many columns there are to pick from. Give it only where every value is finite."""
 
     def __call__(self, x: Tensor) -> Tensor:
         return x[:, torch.tensor(self.columns)]
 
     def write(self, graph: GraphBuilder, x: str) -> str:
+        if self.width and self.width <= NARROW:
+            return graph.add("MatMul", x, np.eye(self.width)[:, self.columns])
         return graph.add("Gather", x, self.columns.astype(np.int64), axis=1)
 
 

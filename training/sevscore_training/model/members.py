@@ -5,7 +5,7 @@ final model. So nested cross-validation on five folds takes at most 16 fits of a
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 
 import numpy as np
@@ -15,13 +15,15 @@ from sevscore_training.cohort import Cohort
 from sevscore_training.model.additive import Additive, fit_additive, fit_linear
 from sevscore_training.model.folds import ExcludedFolds, Folds
 from sevscore_training.model.inputs import Inputs, Sample
-from sevscore_training.model.layers import Layer, chain, rescale, run
+from sevscore_training.model.layers import Layer, Sum, chain, rescale, run
 from sevscore_training.model.network import fit_network
 from sevscore_training.model.ordinal import centre_of, weigh
 from sevscore_training.model.points import PointsFit
 from sevscore_training.model.trees import Boosting
 
 ADDITIVE = {"linear": fit_linear, "additive": fit_additive}
+# The trees start from part of the smooth scores. The whole would leave them little to learn, and pass on all its noise.
+TREES_START = {"linear": 0.5, "additive": 0.25}
 # Each fold gives at most this many rows to weigh the members and to calibrate the head.
 MOST_TUNING_ROWS = 30_000
 MOST_SCALING_ROWS = 100_000
@@ -39,6 +41,11 @@ class Members:
         self.trees = cache(self._trees)
         self.points = cache(self._points)
         self.score = cache(self._score)
+
+    def weighted(self, weights: Mapping[str, float], excluded: ExcludedFolds) -> Layer:
+        """The weighted sum of the scores of these members, which have no stages."""
+        scores = {member: self.score(member, 0, excluded) for member, weight in weights.items() if weight}
+        return Sum(tuple(chain(score, rescale(weights[member])) for member, score in scores.items()))
 
     def unseen(self, member: str, stage: int, excluded: ExcludedFolds) -> Floats:
         """For each tuning row, a member's score when fitted without the row's fold, and without those named."""
@@ -75,7 +82,7 @@ class Members:
         return ADDITIVE[member](self._sample(excluded))
 
     def _trees(self, excluded: ExcludedFolds) -> Boosting:
-        return Boosting(self._sample(excluded), self.score("linear", 0, excluded))
+        return Boosting(self._sample(excluded), self.weighted(TREES_START, excluded))
 
     def _points(self, excluded: ExcludedFolds) -> PointsFit:
         return PointsFit.of(self.cohort, self.folds.outside(excluded), self._seed)
@@ -83,7 +90,7 @@ class Members:
     def _score(self, member: str, stage: int, excluded: ExcludedFolds) -> Layer:
         """From the inputs to a score on the cumulative logit's scale, with 0 at the centre of its cuts."""
         if member == "trees":
-            return self.trees(excluded).weighted([0] * stage + [1])
+            return Sum((self.weighted(TREES_START, excluded), self.trees(excluded).added([0] * (stage - 1) + [1])))
         sample = self._sample(excluded)
         if member == "network":
             return fit_network(sample)

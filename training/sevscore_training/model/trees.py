@@ -1,8 +1,7 @@
-"""Boosted trees, which add steps and interactions to the linear score.
+"""Boosted trees, which add steps and interactions to a smooth score.
 
 Each tree takes a Newton step on the cumulative logit likelihood of `ordinal.py`. Trees are flat wherever the category
-is certain, so starting from the linear score keeps an order there. They start from half of it, since the whole would
-leave them little to learn and pass on all of its noise.
+is certain, so starting from a smooth score keeps an order there.
 """
 
 from collections.abc import Sequence
@@ -18,19 +17,22 @@ from torch import Tensor
 from sevscore.arrays import Floats
 from sevscore_training.model.graph import GraphBuilder
 from sevscore_training.model.inputs import Sample
-from sevscore_training.model.layers import Layer, Sum, chain, rescale, run
+from sevscore_training.model.layers import Dense, Layer, chain, rescale, run
 from sevscore_training.model.ordinal import NARROWEST_CATEGORY, centre_of, likelihood, weigh
 
 # The blend weighs the scores after these numbers of trees.
-STAGES = (0, 80, 160, 420)
-LINEAR_START = 0.5
-# The first stage suits noisy outcomes, where bold trees would change with every patient. Later ones find sharp rules.
-CAUTIOUS = {"num_leaves": 15, "learning_rate": 0.05, "lambda_l2": 10}
-BOLD = {"num_leaves": 31, "learning_rate": 0.1, "lambda_l2": 1}
+STAGES = (0, 30, 130, 420)
+# The first stage suits noisy outcomes, where bold trees would change with every patient. The last finds sharp rules.
+STAGE_SETTINGS = {
+    "num_leaves": (15, 15, 40),
+    "min_data_in_leaf": (10, 5, 5),
+    "learning_rate": (0.14, 0.1, 0.1),
+    "lambda_l2": (10, 3, 1),
+    "path_smooth": (10, 5, 0),
+    "feature_fraction_bynode": (0.5, 0.3, 0.4),
+}
 SETTINGS = {
     "objective": "none",
-    "min_data_in_leaf": 10,
-    "feature_fraction_bynode": 0.5,
     "feature_pre_filter": False,
     "num_threads": 1,
     "force_col_wise": True,
@@ -49,33 +51,37 @@ BRANCH_LEQ = 0
 class Boosting:
     """Trees that are grown as far as they are asked for."""
 
-    def __init__(self, sample: Sample, linear: Layer) -> None:
+    def __init__(self, sample: Sample, start: Layer) -> None:
         sample = sample.first(MOST_ROWS)
-        self._linear, self._outcomes, self._counts = linear, sample.outcomes, sample.counts
-        self._start = LINEAR_START * run(linear, sample.x)[:, 0]
+        self._outcomes, self._counts = sample.outcomes, sample.counts
+        self._start = run(start, sample.x)[:, 0]
         self._cuts = weigh(self._start[:, None], sample.outcomes, sample.counts, np.ones(1)).cuts
         self._centres = [0.0]
         # LightGBM fails on a table in which nothing varies.
         self._can_split = np.ptp(sample.x, axis=0).any()
-        settings = SETTINGS | BOLD | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
+        settings = SETTINGS | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
         settings |= {"bagging_fraction": min(1, CELLS_A_TREE / sample.x.size), "bagging_freq": 1}
         settings |= {"max_bin": int(np.clip(BINS_IN_ALL // sample.x.shape[1], 31, 255))}
         self._booster = lightgbm.Booster(settings, lightgbm.Dataset(sample.x, sample.outcomes, params=settings))
 
-    def weighted(self, shares: Sequence[float]) -> Layer:
-        """The sum of the first stages' scores, each times its share. It costs no more than the last of them alone."""
-        last = int(np.flatnonzero(shares)[-1])
+    def added(self, shares: Sequence[float]) -> Layer:
+        """What the trees add to the start after each stage from the first, times that stage's share, and summed.
+
+        It costs no more than the last of those stages alone.
+        """
+        last = int(np.flatnonzero(shares)[-1]) + 1
         self._grow(last)
-        centre = float(np.dot(shares[: last + 1], self._centres[: last + 1]))
-        linear = chain(self._linear, rescale(shares[0] + LINEAR_START * sum(shares[1:]), -centre))
+        centre = float(np.dot(shares[:last], self._centres[1 : last + 1]))
+        if not self._booster.num_trees():
+            return Dense(np.zeros((self._booster.num_feature(), 1)), np.array([-centre]))
         # A tree counts in its own stage and in every later one.
-        weights = [sum(shares[stage:]) for stage in range(1, last + 1)]
-        return Sum((linear, Forest(self._booster, weights))) if weights and self._booster.num_trees() else linear
+        weights = [sum(shares[stage:]) for stage in range(last)]
+        return chain(Forest(self._booster, weights), rescale(1, -centre))
 
     def _grow(self, stage: int) -> None:
         for reached in range(len(self._centres), stage + 1):
             if self._can_split:
-                self._booster.reset_parameter(CAUTIOUS if reached == 1 else BOLD)
+                self._booster.reset_parameter({name: each[reached - 1] for name, each in STAGE_SETTINGS.items()})
                 for _ in range(STAGES[reached] - STAGES[reached - 1]):
                     self._booster.update(fobj=self._derivatives)
             self._centres.append(centre_of(self._cuts, self._counts))

@@ -15,10 +15,9 @@ from sevscore.errors import InputError
 from sevscore.names import name_key
 from sevscore.observations.history import OTHER_UNIT
 from sevscore.tables.observations import Measured
-from sevscore.tables.read.labels import TRUTH, key, missing_keys
+from sevscore.tables.read.labels import TRUTH, Coded, key, missing_keys
 from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
 from sevscore.tables.read.quantities import Quantities
-from sevscore.tables.times import coded
 from sevscore_training import privacy
 from sevscore_training.config import FeatureConfig
 from sevscore_training.intake import description, identifiers, quantities
@@ -76,7 +75,7 @@ class MeasurementReader:
         numbers, cells = found.numbers[np.isfinite(found.numbers)], self.measured.cells
         unread = np.isinf(found.numbers)
         if len(numbers) + is_ambiguous(cells.filter(unread)).sum() < unread.sum():
-            words = {*map(key, coded(cells)[0])} - missing_keys(self.declared.missing).keys()
+            words = {*map(key, Coded.of(cells).texts)} - missing_keys(self.declared.missing).keys()
             return "boolean" if words <= TRUTH.keys() else "level"
         if not found.units and np.isin(numbers, (0, 1)).all():
             return "boolean"
@@ -87,7 +86,7 @@ class MeasurementReader:
     def _levels(self) -> list[str]:
         if self.declared.levels:
             return self.declared.levels
-        texts, codes = coded(self.measured.cells)
+        texts, codes = Coded.of(self.measured.cells)
         missing = missing_keys(self.declared.missing)
         spellings = {key(text): " ".join(text.split()) for text in sorted(texts, reverse=True)}
         if len(spellings) > MOST_LEVELS:

@@ -15,6 +15,7 @@ from sevscore.clinical.fhir.bulk import Mapped
 from sevscore.errors import InputError
 from sevscore.names import name_key
 from sevscore.observations.history import History
+from sevscore.observations.names import Meaning
 from sevscore.observations.plan import Plan
 from sevscore.observations.times import find_zone
 from sevscore.tables.observations import Measured, Observations, open_observations, read_observations
@@ -197,9 +198,8 @@ class _Summariser:
     def _summarise(self, measurements: list[Feature], taken: list[Summary], stays: Integers, moments: Floats) -> Floats:
         if not measurements:
             return np.empty((len(stays), 0))
-        sources = [self._observations.measured[each.name] for each in measurements]
-        parts = [(at, source, source.values(measurements[at])) for at, source in enumerate(sources)]
-        return History(Plan(measurements, taken), readings_of(parts)).at(stays, moments).values
+        sources = [(Meaning(at), self._observations.measured[each.name]) for at, each in enumerate(measurements)]
+        return History(Plan(measurements, taken), readings_of(measurements, sources)).at(stays, moments).values
 
     def _chosen(self, measurement: Feature, offered: list[Summary], table: Floats) -> list[Column]:
         places = [place for place, summary in enumerate(offered) if summary.of == measurement.name]
