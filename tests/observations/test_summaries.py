@@ -17,6 +17,7 @@ from sevscore.observations import history
 from sevscore.observations.history import History, Readings
 from sevscore.observations.plan import Plan
 from sevscore.observations.times import BadTime, check_comparable, read_time
+from sevscore.tables.read.labels import Coded
 from sevscore.tables.times import read_times
 
 PULSE = Feature(name="pulse", kind="number", typical=70, training_range=(0, 200), limits=(0, 200), normal=(50, 90))
@@ -105,7 +106,9 @@ def test_times_since_admission(text):
 
 
 def column(texts, header="time", **layout):
-    return read_times(pl.Series(header, texts), Layout(id="id", at="at", **layout), lambda position: f"row {position}")
+    return read_times(
+        Coded.of(pl.Series(header, texts)), Layout(id="id", at="at", **layout), lambda position: f"row {position}"
+    )
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ from sevscore.tables.frames import frame_table
 from sevscore.tables.observations import read_observations
 from sevscore.tables.options import AS_IT_COMES
 from sevscore.tables.timeline import Timeline
+from sevscore_training import pipeline
 from sevscore_training.config import Config
 from sevscore_training.intake import survey_timed
 
@@ -231,6 +232,15 @@ def test_repeating_forms_share_a_file_with_their_patients(tmp_path):
     pl.concat([patients, forms], how="diagonal").write_csv(both := tmp_path / "both.csv")
     found = survey_timed(both, both, Config(**CONFIG | {"layout": ["Time"]}), AS_IT_COMES).cohort()
     np.testing.assert_array_equal(found.values, cohort(tmp_path, spelt(OBSERVATIONS)).values)
+
+
+@pytest.mark.parametrize("encoder", ["linear", "additive", "network", "points"])
+def test_every_encoder_trains_on_stays_that_lack_a_measurement(tmp_path, encoder):
+    gappy = OBSERVATIONS.filter((pl.col("Parameter") != "Lactate") | (pl.col("RecordID") % 4 > 0))
+    sidecar = pipeline.train(cohort(tmp_path, spelt(gappy)), tmp_path / "model", encoder=encoder)
+    assert sidecar.metrics["overall"]["orc"]["value"] > 0.8
+    if encoder == "linear":
+        assert sidecar.formula.imputed.keys() == {each.name for each in sidecar.features if each.missing_share}
 
 
 def test_a_stay_at_several_moments_is_one_patient(tmp_path):

@@ -38,7 +38,8 @@ def test_a_signal_or_a_full_disk_leaves_nothing(model_folder, tmp_path, name, st
     command = [sys.executable, "-m", "sevscore", "score", model_folder, file, "--out", folder / name]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(folder)}, preexec_fn=prepare) as process:
         if stop:
-            wait_for(lambda: len([*folder.glob("*/")]) == 2)
+            # The output's draft has a folder, and so have the parts of Parquet. A workbook's file has no name.
+            wait_for(lambda: len([*folder.glob("*/")]) == 1 + name.endswith("parquet"))
             assert {path.stat().st_mode & 0o077 for path in folder.iterdir()} == {0}
             process.send_signal(stop)
     assert process.returncode == (128 + stop if stop else 2)

@@ -1,5 +1,6 @@
 """The `sevscore` command. Each command is a module here, which imports what is heavy only when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -106,6 +107,8 @@ def _exit_on_signals() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and looking for it often would add a fifth to the start.
+    gc.set_threshold(20_000)
     if sys.argv[1:2] != ["serve"]:  # The server handles signals itself.
         _exit_on_signals()
     sys.exit(run())

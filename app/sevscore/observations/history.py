@@ -1,12 +1,12 @@
 """The readings of many stays, and their summaries at any moment.
 
-The readings are sorted by stay, measurement and time, so that a window is one run of them. This is the only place that
+The readings are sorted by measurement, stay and time, so that a window is one run of them. This is the only place that
 decides which readings count: those taken within the window, and known by the moment of scoring.
 """
 
 from collections.abc import Callable
 from enum import IntEnum
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from sevscore.arrays import Flags, Floats, Integers
 from sevscore.artifact.timed import Take
 from sevscore.observations.plan import Plan
 from sevscore.observations.times import EARLIEST, LATEST
+from sevscore.threads import in_threads
 
 OTHER_UNIT = -np.inf
 """The value of a reading in a unit that cannot be converted. One that cannot be read at all is infinity."""
-READINGS_AT_ONCE = 200_000
+READINGS_AT_ONCE = 100_000
 MOST_SLIPS_SHARE = 0.1
 DECIMALS = 9
 
@@ -59,68 +60,85 @@ class Summaries(NamedTuple):
 
 class History:
     def __init__(self, plan: Plan, readings: Readings) -> None:
-        self._plan = plan
-        readings = readings.pick(~np.isnan(readings.value))
-        keys = _keys(readings.stay * len(plan.measurements) + readings.measurement, readings.time)
-        order = self._order(keys, readings)
-        self.readings, self._keys = readings.pick(order), keys[order]
+        self._plan, self._readings = plan, readings
+        self._stays = int(readings.stay.max(initial=0)) + 1
+        keys = self._keys_of(readings.measurement, readings.stay, readings.time)
+        # An export is nearly in this order already, which makes a stable sort the quickest.
+        order = keys.argsort(kind="stable")
+        keys = keys[order]
+        repeats = self._settle_ties(order, keys)
+        kept = ~np.isnan(readings.value)[order]
+        kept[repeats] = False
+        self._order, self._keys = order[kept], keys[kept]
 
-    def _order(self, keys: Integers, readings: Readings) -> Integers:
-        """The order of a file's rows has no say. Of two readings at one time, the later known or the worse is last."""
-        order = keys.argsort()
-        same = np.diff(keys[order]) == 0
+    def _keys_of(self, measurements: Integers, stays: Integers, times: Floats) -> Integers:
+        """One number that sorts by all three, to the second. That is far quicker than sorting by each."""
+        # The stays that have no reading share one number.
+        keys = measurements * (self._stays + 1) + np.minimum(stays, self._stays)
+        keys *= LATEST - EARLIEST + 1
+        keys += (times.clip(EARLIEST, LATEST) - EARLIEST).astype(np.int64)
+        return keys
+
+    def _settle_ties(self, order: Integers, keys: Integers) -> Integers:
+        """Mend the order, so that of two readings at one time the later known, or else the worse, is last.
+
+        Gives the places in it that only repeat a reading, as overlapping exports do. Those must not count in a mean.
+        """
+        same = keys[1:] == keys[:-1]
         if not same.any():
-            return order
+            return order[:0]
         places = np.flatnonzero(np.append(same, False) | np.append(False, same))
-        tied = readings.pick(order[places])
+        tied = self._readings.pick(order[places])
         low, high = self._plan.normal_low[tied.measurement], self._plan.normal_high[tied.measurement]
         with np.errstate(invalid="ignore"):
             badness = np.fmax(low - tied.value, tied.value - high)
-        columns = np.array([tied.value, badness, tied.known, tied.time, keys[order[places]]])
-        ranks = np.lexsort([*columns[:-1], keys[order[places]]])
+        columns = np.array([tied.value, badness, tied.known, tied.time])
+        ranks = np.lexsort([*columns, keys[places]])
         order[places] = order[places[ranks]]
-        # Overlapping exports repeat a reading, which must not count twice in a mean.
-        repeats = (columns[:, ranks[1:]] == columns[:, ranks[:-1]]).all(axis=0) & same[places[:-1]]
-        return np.delete(order, places[1:][repeats])
+        repeats: Flags = (columns[:, ranks[1:]] == columns[:, ranks[:-1]]).all(axis=0) & same[places[:-1]]
+        return places[1:][repeats]
 
     def at(self, stays: Integers, moments: Floats) -> Summaries:
         """Summarise each of these stays at its moment."""
-        count = len(self._plan.measurements)
-        series = stays[:, None] * count + np.arange(count)
-        starts = self._keys.searchsorted(_keys(series, moments[:, None] - self._plan.reach))
-        sizes = self._keys.searchsorted(_keys(series, moments[:, None]), "right") - starts
+        # The searches go a measurement at a time, as the keys do, which keeps those in the processor's cache.
+        series = np.arange(len(self._plan.measurements))[:, None], stays
+        starts = self._keys.searchsorted(self._keys_of(*series, moments - self._plan.reach[:, None])).T
+        sizes = self._keys.searchsorted(self._keys_of(*series, moments), "right").T - starts
         blocks = sizes.sum(axis=1).cumsum() // READINGS_AT_ONCE
         edges = [0, *(np.flatnonzero(np.diff(blocks)) + 1), len(stays)]
-        parts = [self._summarise(moments[a:b], starts[a:b], sizes[a:b]) for a, b in pairwise(edges)]
+        parts = in_threads(
+            lambda some: self._summarise(moments[some], starts[some], sizes[some]), starmap(slice, pairwise(edges))
+        )
         return Summaries(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _summarise(self, moments: Floats, starts: Integers, sizes: Integers) -> Summaries:
         """A cell is one moment's one measurement. `starts` and `sizes` give each cell's run of readings."""
         plan, shape, lengths = self._plan, sizes.shape, sizes.ravel()
-        cells = np.arange(len(lengths)).repeat(lengths)
-        places = np.arange(len(cells)) + (starts.ravel() - lengths.cumsum() + lengths).repeat(lengths)
-        _, measurement, time, known, value = self.readings.pick(places)
+        edges = np.append(0, lengths.cumsum())
+        places = np.arange(edges[-1]) + (starts.ravel() - edges[:-1]).repeat(lengths)
+        _, measurement, time, known, value = self._readings.pick(self._order[places])
         moment = moments.repeat(sizes.sum(axis=1))
         age = moment - time
         counted = (age >= 0) & (age <= plan.reach[measurement]) & (known <= moment)
         sound = np.isfinite(value) & (value >= plan.floor[measurement]) & (value <= plan.ceiling[measurement])
 
-        def tally(chosen: Flags) -> Integers:
-            return np.bincount(cells[chosen], minlength=len(lengths)).reshape(shape)
+        def tally(positions: Integers) -> Integers:
+            return np.diff(positions.searchsorted(edges)).reshape(shape)
 
-        counts, slipped = tally(counted), counted & ~sound
-        slips = np.zeros(shape, np.intp)
-        if slipped.any():
+        counting, slipped = np.flatnonzero(counted), np.flatnonzero(counted & ~sound)
+        counts, slips = tally(counting), np.zeros(shape, np.intp)
+        if len(slipped):
+            bad = value[slipped]
             slips = _judge(
-                counts, *(tally(slipped & kind) for kind in (np.isfinite(value), value == np.inf, value == OTHER_UNIT))
+                counts, *(tally(slipped[kind]) for kind in (np.isfinite(bad), bad == np.inf, bad == OTHER_UNIT))
             )
             # Text such as "unrecordable" may hide a real and extreme value, for which an older one must not stand in.
-            latest = np.flatnonzero(counted)[np.diff(cells[counted], append=-1) != 0]
-            slips.flat[cells[latest[value[latest] == np.inf]]] = Slip.UNREADABLE
+            latest = counting[counts.cumsum().reshape(shape) - 1]
+            slips[(counts > 0) & (value[latest] == np.inf)] = Slip.UNREADABLE
         values, usable = np.empty((len(moments), len(plan.summaries))), counted & sound
         for seconds, takes in plan.windows.items():
             inside = np.flatnonzero(usable & (age <= seconds))
-            window = _Window(plan, value[inside], measurement[inside], tally(inside))  # type: ignore[arg-type]
+            window = _Window(plan, value[inside], tally(inside))
             for take, (columns, measurements) in takes.items():
                 values[:, columns] = window.summary(take)[:, measurements]
         return Summaries(values, slips, counts)
@@ -129,8 +147,8 @@ class History:
 class _Window:
     """The usable readings of one window, in a run for each cell that has any."""
 
-    def __init__(self, plan: Plan, value: Floats, measurement: Integers, counts: Integers) -> None:
-        self._plan, self._value, self._measurement, self._counts = plan, value, measurement, counts
+    def __init__(self, plan: Plan, value: Floats, counts: Integers) -> None:
+        self._plan, self._value, self._counts = plan, value, counts
         self._filled = counts > 0
         self._sizes = counts[self._filled]
         self._last = self._sizes.cumsum() - 1
@@ -146,12 +164,15 @@ class _Window:
             "most": lambda: np.maximum.reduceat(value, self._first),
             "change": lambda: (value[self._last] - value[self._first]).round(DECIMALS),
             "mean": lambda: self._mean(value),
-            "below": lambda: self._mean(np.maximum(plan.normal_low[self._measurement] - value, 0)),
-            "above": lambda: self._mean(np.maximum(value - plan.normal_high[self._measurement], 0)),
+            "below": lambda: self._mean(np.maximum(self._for_each_reading(plan.normal_low) - value, 0)),
+            "above": lambda: self._mean(np.maximum(value - self._for_each_reading(plan.normal_high), 0)),
         }
         summaries = np.full(self._counts.shape, np.nan)
         summaries[self._filled] = ways[take]()
         return summaries
+
+    def _for_each_reading(self, by_measurement: Floats) -> Floats:
+        return np.tile(by_measurement, len(self._counts)).repeat(self._counts.ravel())
 
     def _mean(self, numbers: Floats) -> Floats:
         means: Floats = (np.add.reduceat(numbers, self._first) / self._sizes).round(DECIMALS)
@@ -168,9 +189,3 @@ def _judge(counts: Integers, impossible: Integers, unreadable: Integers, other_u
         [other_unit > 0, refusing & (impossible >= unreadable), refusing, bad > 0],
         [Slip.OTHER_UNIT, Slip.IMPOSSIBLE, Slip.UNREADABLE, Slip.PASSED_OVER],
     )
-
-
-def _keys(series: Integers, times: Floats) -> Integers:
-    """One number that sorts by series and then by whole second, which is far quicker than sorting by both."""
-    keys: Integers = series * (LATEST - EARLIEST + 1) + (times.clip(EARLIEST, LATEST) - EARLIEST).astype(np.int64)
-    return keys

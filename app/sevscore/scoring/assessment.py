@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Annotated, Literal, get_type_hints
+from itertools import pairwise, repeat
+from math import isnan
+from typing import Annotated, Any, Literal, cast, get_type_hints
 
 import numpy as np
 from pydantic import Field
@@ -13,10 +14,10 @@ from sevscore.arrays import Floats, Integers
 from sevscore.artifact.sidecar import QUANTILES, Sidecar
 from sevscore.errors import Finding
 
+# Scores are kept to millionths. As an array, this needs no conversion each time NumPy multiplies by it.
 PRECISION = np.array(1e6)
 # A 90% interval reaches this many standard deviations to each side.
 INTERVAL_ENDS = np.array([[-1.6448536], [1.6448536]])
-"""Scores are kept to millionths. As an array, this needs no conversion each time NumPy multiplies by it."""
 
 
 class NearestThreshold(TypedDict):
@@ -56,6 +57,7 @@ class Answer(TypedDict):
     warnings: Annotated[list[Finding], Field(description="What should be known of the values, or of the model.")]
 
 
+_BLANK = cast(Answer, dict.fromkeys(get_type_hints(Answer)))
 SCALARS: dict[str, type] = {
     name: str if kind is str else float
     for name, kind in get_type_hints(Answer).items()
@@ -108,7 +110,8 @@ class Scale:
     """A model's thresholds and training quantiles, laid out for look-up."""
 
     def __init__(self, sidecar: Sidecar) -> None:
-        self._categories = sidecar.categories
+        self._categories = np.array(sidecar.categories, object)
+        self._no_chances = dict.fromkeys(sidecar.categories, 0.0)
         thresholds = np.array(sidecar.thresholds)
         # The thresholds and the points halfway between them cut the scale into each threshold's two sides.
         self._cuts = np.sort([*thresholds, *(thresholds[1:] + thresholds[:-1]) / 2])
@@ -123,10 +126,11 @@ class Scale:
         self._quantiles = np.ravel(sidecar.score_quantiles)
         self._percentile = np.arange(len(self._quantiles) + 1) * 100 / QUANTILES
         self._percentile_below = self._category * 100.0
-        self._nearest: list[NearestThreshold] = []
+        nearest: list[NearestThreshold] = []
         for value, (better, worse) in zip(sidecar.thresholds, pairwise(sidecar.categories), strict=True):
-            self._nearest.append({"value": value, "neighbour": worse, "direction": "worse"})
-            self._nearest.append({"value": value, "neighbour": better, "direction": "better"})
+            nearest.append({"value": value, "neighbour": worse, "direction": "worse"})
+            nearest.append({"value": value, "neighbour": better, "direction": "better"})
+        self._nearest = np.array(nearest, object)
 
     def assess(self, scores: Floats, probabilities: Floats, sd: Floats) -> Assessments:
         """Place scores (patients,), with their standard deviations, on the scale. The probabilities pass through."""
@@ -161,34 +165,44 @@ class Scale:
         return certainty
 
     def answers(self, assessed: Assessments) -> Iterator[Answer]:
-        categories, nearest = self._categories, self._nearest
-        for score, category, distance, side, to_worse, percentile, low, high, certainty, probabilities in zip(
+        for score, category, distance, nearest, to_worse, percentile, low, high, certainty, probabilities in zip(
             assessed.score.tolist(),
-            assessed.category.tolist(),
+            self._categories[assessed.category].tolist(),
             assessed.distance_to_threshold.tolist(),
-            assessed.side.tolist(),
+            self._nearest[assessed.side].tolist(),
             _with_none(assessed.distance_to_worse),
             assessed.percentile_in_category.tolist(),
             _with_none(assessed.score_low),
             _with_none(assessed.score_high),
             _with_none(assessed.category_certainty),
-            assessed.probabilities.tolist(),
+            self._by_category(assessed.probabilities),
             strict=True,
         ):
-            yield {
-                "score": score,
-                "category": categories[category],
-                "distance_to_threshold": distance,
-                "nearest_threshold": nearest[side].copy(),
-                "distance_to_worse": to_worse,
-                "percentile_in_category": percentile,
-                "score_low": low,
-                "score_high": high,
-                "category_certainty": certainty,
-                "probabilities": dict(zip(categories, probabilities)),  # noqa: B905 (a keyword doubles zip's cost)
-                "warnings": [],
-            }
+            # Filling a copy is quicker than building a dict.
+            answer = _BLANK.copy()
+            answer["score"] = score
+            answer["category"] = category
+            answer["distance_to_threshold"] = distance
+            answer["nearest_threshold"] = nearest.copy()
+            answer["distance_to_worse"] = to_worse
+            answer["percentile_in_category"] = percentile
+            answer["score_low"] = low
+            answer["score_high"] = high
+            answer["category_certainty"] = certainty
+            answer["probabilities"] = probabilities
+            answer["warnings"] = []
+            yield answer
+
+    def _by_category(self, probabilities: Floats) -> list[dict[str, float]]:
+        rows = [*map(dict.copy, repeat(self._no_chances, len(probabilities)))]
+        for category, column in zip(self._no_chances, probabilities.T.tolist(), strict=True):
+            for row, probability in zip(rows, column, strict=True):
+                row[category] = probability
+        return rows
 
 
 def _with_none(numbers: Floats) -> list[float | None]:
-    return [number if number == number else None for number in numbers.tolist()]  # Only NaN differs from itself.
+    listed: list[Any] = numbers.tolist()
+    if isnan(sum(listed)):
+        return [number if number == number else None for number in listed]  # Only NaN differs from itself.
+    return listed

@@ -73,7 +73,7 @@ class PatientReader:
             raise ValueError("a name is no feature")
         values = np.empty((len(patients), len(self._names)))
         for column, name, validate in zip(values.T, self._names, self._validate_columns, strict=True):
-            column[:] = validate([*map(dict.get, patients, repeat(name))])
+            column[:] = np.fromiter(validate([*map(dict.get, patients, repeat(name))]), float, len(patients))
         return values
 
     def read(self, features: Mapping[str, Any]) -> tuple[Sequence[float | None], list[Finding]]:
@@ -121,6 +121,18 @@ def plain(features: Mapping[str, Any]) -> Mapping[str, Any]:
     return {name: value.tolist() if isinstance(value, NUMPY_VALUES) else value for name, value in features.items()}
 
 
+class _LevelIndices(dict[str, float]):
+    """A level that is spelt as the model spells it is found at once. Any other text is folded first."""
+
+    def __init__(self, feature: Feature) -> None:
+        self._folded = dict.fromkeys(map(fold, feature.missing_codes), np.nan)
+        self._folded |= {fold(level): index for index, level in enumerate(feature.levels)}
+        self.update((level, self[level]) for level in feature.levels)
+
+    def __missing__(self, text: str) -> float:
+        return self._folded.get(fold(text), UNREADABLE)
+
+
 def _field(feature: Feature) -> core_schema.TypedDictField:
     value: CoreSchema
     if feature.kind == "number":
@@ -128,11 +140,8 @@ def _field(feature: Feature) -> core_schema.TypedDictField:
     elif feature.kind == "boolean":
         value = core_schema.bool_schema(strict=True)
     else:
-        indices = dict.fromkeys(map(fold, feature.missing_codes), np.nan)
-        indices |= {fold(level): index for index, level in enumerate(feature.levels)}
-        value = core_schema.no_info_after_validator_function(
-            lambda text: indices.get(fold(text), UNREADABLE), core_schema.str_schema(strict=True)
-        )
+        index_of = _LevelIndices(feature).__getitem__
+        value = core_schema.no_info_after_validator_function(index_of, core_schema.str_schema(strict=True))
     return core_schema.typed_dict_field(
         core_schema.with_default_schema(core_schema.nullable_schema(value), default=None)
     )

@@ -32,7 +32,8 @@ class Connection(HttpToolsProtocol):
         self._received = self._seconds_receiving = self._seconds_sending = self._most_unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _JoiningTransport(transport, self.loop)))
+        self._joining = _JoiningTransport(transport)
+        super().connection_made(cast(asyncio.Transport, self._joining))
         self._watch = self.loop.call_later(1, self._check)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -65,6 +66,10 @@ class Connection(HttpToolsProtocol):
             self._receiving = False
             self._received = self._seconds_receiving = 0
             super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._joining.flush()
+        super().on_response_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._turn_away(ApiError(400, "invalid_http", "The request is not valid HTTP/1.1."))
@@ -106,28 +111,28 @@ class Connection(HttpToolsProtocol):
 class _JoiningTransport:
     """uvicorn writes a response's head and body apart. Sending them as one saves a sixth of a request's time."""
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop, self._held = transport, loop, b""
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
         self.is_closing = transport.is_closing
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if self._held or len(data) > LARGEST_HEAD:
-            self._flush(data)
-        else:
-            self._held = data
-            self._loop.call_soon(self._flush)  # Nothing may follow, as after the head of a response to HEAD.
+        if not self._head and data.startswith(b"HTTP/1.1 200 "):
+            self._head = data
+        elif not self.is_closing():
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+
+    def flush(self) -> None:
+        """Send a head that no body followed, as in the answer to HEAD."""
+        if self._head:
+            self.write(b"")
 
     def close(self) -> None:
-        self._flush()
+        self.flush()
         self._transport.close()
-
-    def _flush(self, more: bytes = b"") -> None:
-        data, self._held = self._held + more, b""
-        if data and not self.is_closing():
-            self._transport.write(data)
 
 
 class _Parser(httptools.HttpRequestParser):

@@ -1,8 +1,19 @@
 """The JSON bodies of the scoring routes. The same types validate requests and make the OpenAPI document."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Generic, NotRequired, TypeVar
 
-from pydantic import ConfigDict, Field, GetPydanticSchema, InstanceOf, TypeAdapter, ValidationError, with_config
+import jiter
+from pydantic import (
+    ConfigDict,
+    FailFast,
+    Field,
+    GetPydanticSchema,
+    InstanceOf,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
@@ -40,13 +51,9 @@ Time = Annotated[str, Field(description="When the patient had these values, in U
 
 
 @with_config(ConfigDict(extra="forbid", strict=True))
-class PlainBody(TypedDict, Generic[T]):
+class PatientBody(TypedDict, Generic[T]):
     id: NotRequired[SentId]
     features: Annotated[T, Field(description="The patient's values by name. One that is absent or null is missing.")]
-
-
-@with_config(ConfigDict(extra="forbid", strict=True))
-class PatientBody(PlainBody[T], Generic[T]):
     patient: NotRequired[SentKey]
     ward: NotRequired[SentWard]
     time: NotRequired[
@@ -117,12 +124,11 @@ class BatchResults(TypedDict):
 
 
 # The features pass as they are, for the model's reader to validate.
-_PlainPatient = PlainBody[InstanceOf[dict[str, Any]]]
 _patient = TypeAdapter(PatientBody[InstanceOf[dict[str, Any]]]).validator.validate_python
 _timed = TypeAdapter(TimedBody[InstanceOf[dict[str, Any]]]).validator.validate_python
-are_plain = TypeAdapter(Annotated[list[_PlainPatient], Field(fail_fast=True)]).validator.isinstance_python
 _batch = TypeAdapter(BatchBody[InstanceOf[list[Any]]]).validator.validate_python
-_is_id = TypeAdapter(Id, config=ConfigDict(strict=True)).validator.isinstance_python
+_ids = TypeAdapter(Annotated[list[Id | None], FailFast()], config=ConfigDict(strict=True))
+_are_ids = _ids.validator.isinstance_python
 
 
 def read_patient(model: Model, origin: Origin, given: Any, zone: str | None = None) -> Patient:
@@ -180,11 +186,25 @@ def _read_timed(model: Model, origin: Origin, given: Any) -> Patient:
 
 
 def _id_of(given: Any) -> PatientId:
-    return given["id"] if isinstance(given, dict) and _is_id(given.get("id")) else None
+    return given.get("id") if isinstance(given, dict) and _are_ids([given.get("id")]) else None
 
 
 def _features_of(given: Any) -> Any:
     return given.get("features") if isinstance(given, dict) else None
+
+
+def read_plain_batch(body: bytes) -> list[Any] | None:
+    """The patients of the usual batch, in which each has features, perhaps an id, and nothing else. Otherwise None."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        document = jiter.from_json(body, cache_mode="keys")
+        patients = document["patients"]
+        features = [patient["features"] for patient in patients]
+        ids = [patient["id"] for patient in patients if "id" in patient]
+        # Every key has a colon, so this count shows any other or repeated key. Looking for those takes twice as long.
+        keys = 1 + len(features) + len(ids) + sum(map(dict.__len__, features))
+        if body.count(b":") == keys and _are_ids(ids):
+            return list(patients)
+    return None
 
 
 def read_batch(given: Any) -> list[Any]:

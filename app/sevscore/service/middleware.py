@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+from collections.abc import Iterable
 from functools import cache
 from itertools import count
 from time import perf_counter
@@ -46,7 +47,12 @@ class RequestMiddleware:
         sender = _Sender(context, send)
         service.requests_in_hand += 1
         try:
-            await self._answer(context, sender.send)
+            if self._admit(context):
+                # FastAPI's routing and dependencies take longer than scoring a patient, so this route is called here.
+                context.authenticate()
+                await sender.send_json(await scoring.score_one(context))
+            else:
+                await self._app(scope, receive, sender.send)
         except Exception as error:  # Left to the server, its message would be logged, and may hold a patient's values.
             if sender.status:
                 raise
@@ -57,17 +63,13 @@ class RequestMiddleware:
             del scope[SCOPE_KEY]  # They point at each other, and would wait for the garbage collector.
         return _observe(context, sender.status, perf_counter() - began)
 
-    async def _answer(self, context: Context, send: Send) -> None:
-        scope = context.scope
-        if scope["method"] == "POST":
-            if self._service.requests_in_hand > self._service.settings.max_concurrent:
-                raise ApiError(503, "busy", "The service has too many requests in hand. Try again in a second.")
-            if _routes_to_score(scope, context.path):
-                # FastAPI's routing and dependencies take longer than scoring a patient, so this route is called here.
-                context.authenticate()
-                response = await scoring.score(context)
-                return await response(scope, context.receive, send)
-        return await self._app(scope, context.receive, send)
+    def _admit(self, context: Context) -> bool:
+        """Refuse a request that is one too many. Says whether it is for `POST /score`."""
+        if context.scope["method"] != "POST":
+            return False
+        if self._service.requests_in_hand > self._service.settings.max_concurrent:
+            raise ApiError(503, "busy", "The service has too many requests in hand. Try again in a second.")
+        return _routes_to_score(context.scope, context.path)
 
 
 def _routes_to_score(scope: Scope, path: str) -> bool:
@@ -89,11 +91,21 @@ class _Sender:
     def __init__(self, context: Context, send: Send) -> None:
         self._context, self._send, self.status = context, send, 0
 
+    async def send_json(self, body: bytes) -> None:
+        """Answer with a small body and the status 200, as Starlette's `Response` would in twice the time."""
+        self.status = 200
+        own = (b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")
+        await self._send({"type": "http.response.start", "status": 200, "headers": self._with_common(own)})
+        await self._send({"type": "http.response.body", "body": body})
+
+    def _with_common(self, headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        return [*headers, *HEADERS, (b"x-request-id", self._context.request_id.encode())]
+
     async def send(self, message: Message) -> None:
         context = self._context
         if message["type"] == "http.response.start":
             self.status = message["status"]
-            message["headers"] = [*message["headers"], *HEADERS, (b"x-request-id", context.request_id.encode())]
+            message["headers"] = self._with_common(message["headers"])
             if context.failure and self._awaits_leave_to_send:
                 message["headers"].append((b"connection", b"close"))
         elif not message.get("more_body") and (context.failure or len(message.get("body", b"")) > SMALL_BODY):

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from sevscore.store.audit import Audit
 
 PatientId = str | int | None
+# A group of this many patients waits for no more.
+FULL_GROUP = 24
 UNREADABLE = "(unreadable)"
 
 
@@ -83,7 +85,7 @@ Tapped = tuple[Iterable[Patient], Callable[[Future[None]], None]]
 
 @dataclass(slots=True)
 class _Group:
-    """The patients who reach one model in one turn of the event loop."""
+    """The patients who reach one model within a few turns of the event loop."""
 
     patients: list[Patient] = field(default_factory=list)
     answers: list[Answer | Refused] | None = None
@@ -106,6 +108,10 @@ class Dispatcher:
         place = len(group.patients)
         group.patients.append(patient)
         await asyncio.sleep(0)
+        if 1 < len(group.patients) < FULL_GROUP and group.answers is None:
+            # Others are on their way, and it takes the loop two turns to read a request and start on it.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
         if group.answers is None:
             self._groups.pop(key, None)
             results = score_patients(model, group.patients)

@@ -61,7 +61,7 @@ def _score(
         scoring = TableScorer(model, table, timeline=timeline)
     except NoColumn as error:
         raise NoColumn(re.sub(r"--absent (.*)", _as_argument, str(error)), error.errors) from None
-    parts = [scoring.score(chunk).frame for chunk in table.chunks()]
+    parts = [part.frame for part in scoring.chunks()]
     results = pl.concat(part[:, -len(scoring.results) :] for part in parts)
     return results, {name: scoring.renamed.get(name, name) for name in scoring.binding.others}
 

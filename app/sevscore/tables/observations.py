@@ -20,12 +20,13 @@ from sevscore.observations.times import Clock
 from sevscore.observations.units import conversion_to
 from sevscore.tables.binding import read_choices
 from sevscore.tables.options import Decimal, Reading
-from sevscore.tables.read.labels import MISSING, as_text, key
+from sevscore.tables.read.labels import MISSING, Coded, as_text, key
 from sevscore.tables.read.numbers import Notation, find_notations
 from sevscore.tables.read.opening import open_table
 from sevscore.tables.read.quantities import Quantities, read_quantities
 from sevscore.tables.read.table import Chunk, Table, listing
-from sevscore.tables.times import coded, read_times
+from sevscore.tables.times import Times, read_times
+from sevscore.threads import in_threads
 
 MOST_NAMES = 5_000
 
@@ -51,7 +52,7 @@ class Measured:
         found = read_quantities(self.cells, self.notation, missing_codes, unit)
         if self.units is None:
             return found
-        names, codes = coded(self.units)
+        names, codes = Coded.of(self.units)
         for positions in found.units.values():
             codes[positions] = -1
         units = defaultdict(list, {name: [positions] for name, positions in found.units.items()})
@@ -87,7 +88,7 @@ class Observations:
 
     def stays_of(self, ids: pl.Series) -> Integers:
         """The numbers of these stays. Those that have no observation get one past the last."""
-        texts, codes = coded(ids)
+        texts, codes = Coded.of(ids)
         return np.array([self.stays.get(key(text), len(self.stays)) for text in texts], np.intp)[codes]
 
 
@@ -124,57 +125,77 @@ def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> 
         raise InputError("--id, --layout and --known must each name other columns of the observations.")
     valued = long[1:2] or [column for column in table.columns if column not in {*roles, *table.unnamed}]
     notations = find_notations(table, valued, decimal)
-    cells, rows = whole(table, [*dict.fromkeys(roles + valued)])
+    labels, cells, rows = _read(table, [id, time, *long[:1], *([known] if known else [])], valued + long[2:])
 
-    ids, stay = _keyed(cells[id])
-    taken = read_times(cells[time], layout, lambda position: table.place(rows[position], time))
-    learnt = read_times(cells[known], layout, lambda position: table.place(rows[position], known)) if known else taken
-    lacking = {id: np.array([key(text) in MISSING for text in ids], bool)[stay], time: np.isnan(taken.seconds)}
+    def times_in(column: str) -> Times:
+        return read_times(labels[column], layout, lambda position: table.place(rows[position], column))
+
+    stays, stay = _keyed(labels[id])
+    taken = times_in(time)
+    learnt = times_in(known) if known else taken
+    lacking = {id: np.isin(stay, [code for code, each in enumerate(stays) if each in MISSING])}
+    lacking[time] = np.isnan(taken.seconds)
     if long:
-        names, name = _keyed(cells[long[0]])
-        lacking[long[0]] = np.array([not text for text in names], bool)[name]
+        names, name = _keyed(labels[long[0]])
+        lacking[long[0]] = np.isin(name, [code for code, each in enumerate(names) if not each])
     for column, absent in lacking.items():
-        _check_filled(table, cells.filter(absent)[valued], rows[absent], column)
+        if absent.any():
+            _check_filled(table, cells.filter(absent)[valued], rows[absent], column)
     usable = ~np.any([*lacking.values()], axis=0)
-    when_known = np.fmax(learnt.seconds, taken.seconds)
 
-    def measured(positions: Integers, column: str) -> Measured:
+    def measured(place: tuple[Integers, str]) -> Measured:
+        positions, column = place
+        positions = positions[usable[positions]]
         units = cells[long[2]].gather(positions) if len(long) > 2 else None
-        times = taken.seconds[positions], when_known[positions]
-        return Measured(stay[positions], *times, cells[column].gather(positions), units, notations[column])
+        seconds = taken.seconds[positions]
+        when_known = np.fmax(learnt.seconds[positions], seconds) if known else seconds
+        return Measured(stay[positions], seconds, when_known, cells[column].gather(positions), units, notations[column])
 
     if not long:
-        filled = {column: np.flatnonzero(usable & cells[column].is_not_null().to_numpy()) for column in valued}
-        by_name = {column: measured(positions, column) for column, positions in filled.items()}
+        places = {column: (np.flatnonzero(cells[column].is_not_null().to_numpy()), column) for column in valued}
     elif len(names) > MOST_NAMES:
         raise InputError(
             f"{table.name}: {long[0]} has more than {MOST_NAMES:,} names. Check --layout, or export fewer."
         )
     else:
         runs = np.split(name.astype(np.uint16).argsort(kind="stable"), np.bincount(name).cumsum()[:-1])
-        by_name = {text: measured(run[usable[run]], long[1]) for text, run in zip(names, runs, strict=False) if text}
-    stays = {key(text): number for number, text in enumerate(ids)}
-    return Observations(table.name, by_name, stays, taken.clocks | learnt.clocks, [*table.notices])
+        places = {text: (run, long[1]) for text, run in zip(names.values(), runs, strict=False) if text}
+    by_name = dict(zip(places, in_threads(measured, places.values()), strict=True))
+    numbers = {each: number for number, each in enumerate(stays)}
+    return Observations(table.name, by_name, numbers, taken.clocks | learnt.clocks, [*table.notices])
 
 
 def whole(table: Table, columns: list[str]) -> tuple[pl.DataFrame, Integers]:
     """These columns, and each row's number."""
-    frames, rows = [], []
-    for chunk in table.chunks():
+    _, cells, rows = _read(table, [], columns)
+    return cells, rows
+
+
+def _read(table: Table, labels: list[str], others: list[str]) -> tuple[dict[str, Coded], pl.DataFrame, Integers]:
+    """The `labels`, whose texts repeat, are coded while the table is being read. Also gives each row's number."""
+
+    def part(chunk: Chunk) -> tuple[list[Coded], pl.DataFrame, Integers]:
         for position, fault in chunk.faults.items():
             raise InputError(f"{table.name}, row {chunk.rows[position]} {fault} Mend the row, or delete it.")
-        frames.append(pl.DataFrame([chunk.cells[column] for column in columns]))
-        rows.append(chunk.rows)
-    return pl.concat(frames, rechunk=True), np.concatenate(rows)
+        cells = pl.DataFrame([chunk.cells[column] for column in others])
+        return [Coded.of(chunk.cells[column]) for column in labels], cells, chunk.rows
+
+    coded, frames, rows = zip(*in_threads(part, table.chunks()), strict=True)
+    joined = in_threads(Coded.joined, zip(*coded, strict=True))
+    return dict(zip(labels, joined, strict=True)), pl.concat(frames, rechunk=True), np.concatenate(rows)
 
 
-def _keyed(cells: pl.Series) -> tuple[list[str], Integers]:
-    """As `coded`, but spellings that differ only in case or padding are one, under the first in the alphabet."""
-    texts, codes = coded(cells)
-    keys = [*map(key, texts)]
-    spellings = dict(sorted(zip(keys, (" ".join(text.split()) for text in texts), strict=True), reverse=True))
+def _keyed(column: Coded) -> tuple[dict[str, str], Integers]:
+    """Spellings that differ only in case or padding are one. Gives the first in the alphabet by key, and the codes."""
+    keys, spellings = [], dict[str, str]()
+    for text in column.texts:
+        keys.append(folded := key(text))
+        tidy = " ".join(text.split())
+        spellings[folded] = min(tidy, spellings.get(folded, tidy))
+    if len(spellings) == len(keys):
+        return spellings, column.codes
     numbers = {each: number for number, each in enumerate(spellings)}
-    return [*spellings.values()], np.array([numbers[each] for each in keys], np.intp)[codes]
+    return spellings, np.array([numbers[each] for each in keys], np.intp)[column.codes]
 
 
 def _check_filled(table: Table, values: pl.DataFrame, rows: Integers, column: str) -> None:

@@ -1,9 +1,6 @@
 """From a table to the scored table, a chunk at a time."""
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -23,11 +20,11 @@ from sevscore.tables.read.labels import key
 from sevscore.tables.read.numbers import AMBIGUITY, is_ambiguous
 from sevscore.tables.read.quantities import AT_BOUND
 from sevscore.tables.read.table import Chunk, Table
+from sevscore.threads import in_threads
 
 if TYPE_CHECKING:
     from sevscore.tables.timeline import Timeline
 
-MOST_THREADS = 4
 ROWS_EXPLAINED = 1_000  # At a time: explaining is slow, and Ctrl-C waits for the threads.
 
 
@@ -67,19 +64,11 @@ class TableScorer:
         self.renamed = make_room(self.binding.others, self.results)
 
     def chunks(self) -> Iterator[Scored]:
-        """In order. Threads score while the next chunk is read, and only a few chunks are in memory at once."""
-        threads = min(os.cpu_count() or 1, MOST_THREADS)
-        with ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[Scored]] = deque()
-            chunks = self._table.chunks()
-            if self._explain:
-                chunks = (part for chunk in chunks for part in chunk.split(ROWS_EXPLAINED))
-            for chunk in chunks:
-                pending.append(pool.submit(self.score, chunk))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        """The scored table, in order."""
+        chunks = self._table.chunks()
+        if self._explain:
+            chunks = (part for chunk in chunks for part in chunk.split(ROWS_EXPLAINED))
+        return in_threads(self.score, chunks)
 
     def score(self, chunk: Chunk) -> Scored:
         values, bounded = self.binding.read(chunk)
@@ -142,8 +131,14 @@ class TableScorer:
         if earlier:
             first = pl.Series([summarise(earlier.get(row, [])) or None for row in range(len(codes))], dtype=pl.String)
             return _joined(first, pl.lit(self._words(codes, wanted, {})))
+        # Many rows have the same findings, which are put into words once.
+        findings = codes * wanted
+        examples, kinds = _distinct_rows(findings)
+        return self._joined_messages(findings[examples]).gather(kinds)
+
+    def _joined_messages(self, codes: NDArray[np.uint8]) -> pl.Series:
         words = pl.Series(dtype=pl.String).extend_constant(None, len(codes))
-        rows, columns = np.nonzero(wanted)
+        rows, columns = np.nonzero(codes)
         if not len(rows):
             return words
         findings = pl.Series(columns * len(Code) + codes[rows, columns])
@@ -179,6 +174,15 @@ def make_room(columns: list[str], reserved: list[str]) -> dict[str, str]:
             taken.add(key(name))
             renamed[column] = name
     return renamed
+
+
+def _distinct_rows(matrix: NDArray[np.uint8]) -> tuple[Integers, Integers]:
+    """The position of one row of each kind, and each row's kind. Eight bytes are compared at a time."""
+    padded = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % 8)])
+    words = pl.DataFrame(padded.view(np.uint64), orient="row")
+    firsts = words.with_row_index().select(pl.first("index").over(words.columns)).to_series().to_numpy()
+    is_first = firsts == np.arange(len(firsts))
+    return np.flatnonzero(is_first), (is_first.cumsum() - 1)[firsts]
 
 
 def _joined(warnings: pl.Series, more: pl.Expr) -> pl.Series:

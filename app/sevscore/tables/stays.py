@@ -11,6 +11,7 @@ from sevscore.artifact.timed import Layout
 from sevscore.errors import InputError
 from sevscore.observations.times import BadTime, Clock, check_comparable, read_time, write_time
 from sevscore.tables.observations import Observations, whole
+from sevscore.tables.read.labels import Coded
 from sevscore.tables.read.table import Chunk, Table
 from sevscore.tables.times import read_times
 
@@ -44,8 +45,8 @@ class Stays:
         moments = read_times(self._times(cells), self._layout, lambda _: self._table.name, early=True)
         return self._observations.stays_of(cells[self.id]), moments.seconds
 
-    def _times(self, cells: pl.DataFrame) -> pl.Series:
-        return cells[self.at] if self.at else pl.repeat(self._layout.at, len(cells), eager=True)
+    def _times(self, cells: pl.DataFrame) -> Coded:
+        return Coded.of(cells[self.at] if self.at else pl.repeat(self._layout.at, len(cells), eager=True))
 
     def course(self, step: float) -> tuple[Table, Layout]:
         """The table with each row repeated for every `step` seconds, from its first observation up to its moment."""

@@ -1,6 +1,6 @@
 """A trained model's summaries for a table of stays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self, get_args
@@ -15,6 +15,7 @@ from sevscore.clinical.fhir.bulk import by_code
 from sevscore.errors import InputError, summarise
 from sevscore.names import name_key
 from sevscore.observations.history import History, Readings
+from sevscore.observations.names import UNUSED, Meaning
 from sevscore.observations.observer import conflict, observer_of
 from sevscore.observations.times import find_zone, read_duration
 from sevscore.scoring.model import Model
@@ -23,6 +24,7 @@ from sevscore.tables.observations import Measured, Observations, open_observatio
 from sevscore.tables.options import Reading, Timing, join_names, split_names
 from sevscore.tables.read.table import Table, listing
 from sevscore.tables.stays import Stays, in_small_chunks
+from sevscore.threads import in_threads
 
 # A measurement that no stay has is taken to be lost if training makes that less likely than this.
 LEAST_CHANCE = 1e-6
@@ -54,12 +56,8 @@ class Timeline:
         _check_lacking(lacking, table, observations)
         named = {name_key(each.name) for each in lacking}
         self.table = in_small_chunks(replace(table, absent=[n for n in table.absent if name_key(n) not in named]))
-        parts = [
-            (at, observations.measured[name], observations.measured[name].values(measurements[at], unit))
-            for name, (at, unit) in meanings.items()
-            if at >= 0
-        ]
-        self._history = History(self._observer.plan, readings_of(parts))
+        sources = [(meaning, observations.measured[name]) for name, meaning in meanings.items()]
+        self._history = History(self._observer.plan, readings_of(measurements, sources))
 
     @classmethod
     def open(
@@ -97,11 +95,17 @@ def layout_of(timing: Timing, id: str | None, usual: Layout) -> Layout:
     return layout
 
 
-def readings_of(parts: Iterable[tuple[int, Measured, Floats]]) -> Readings:
-    """From each measurement's position in a plan, its readings and their values."""
+def readings_of(measurements: Sequence[Feature], sources: Iterable[tuple[Meaning, Measured]]) -> Readings:
+    """The readings of these measurements, from what each name of a table means and what it holds."""
+
+    def read(source: tuple[Meaning, Measured]) -> Readings:
+        (at, unit), measured = source
+        values = measured.values(measurements[at], unit)
+        return Readings(measured.stay, np.full(len(values), at), measured.time, measured.known, values)
+
     none = (np.empty(0, np.intp), np.empty(0, np.intp), *np.empty((3, 0)))
-    columns = [(each.stay, np.full(len(values), at), each.time, each.known, values) for at, each, values in parts]
-    return Readings(*map(np.concatenate, zip(none, *columns, strict=True)))
+    parts = in_threads(read, (source for source in sources if source[0].measurement != UNUSED))
+    return Readings(*in_threads(np.concatenate, zip(none, *parts, strict=True)))
 
 
 def _check_lacking(lacking: list[Feature], table: Table, observations: Observations) -> None:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from sevscore.arrays import Floats, Integers
+from sevscore.arrays import Floats
 from sevscore.artifact.timed import Layout, Spelling
 from sevscore.errors import InputError
 from sevscore.observations.times import UNITS, AmbiguousDate, BadTime, Clock, read_time
-from sevscore.tables.read.labels import MISSING, as_text
+from sevscore.tables.read.labels import MISSING, Coded
 
 DATE_ORDERS: tuple[Spelling, ...] = ("day-first", "month-first")
 _PAST_THE_HOUR = (
@@ -28,16 +27,9 @@ class Times:
     """How the column was read."""
 
 
-def coded(cells: pl.Series) -> tuple[pl.Series, Integers]:
-    """A column's distinct texts, and each cell's position among them. An empty cell is empty text."""
-    text = as_text(cells).fill_null("")
-    distinct = text.unique(maintain_order=True)
-    return distinct, text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
-
-
-def read_times(cells: pl.Series, layout: Layout, place: Callable[[int], str], *, early: bool = False) -> Times:
+def read_times(cells: Coded, layout: Layout, place: Callable[[int], str], *, early: bool = False) -> Times:
     """`place` names a cell by its position. The order of day and month is taken from the column if only one fits."""
-    spelling = _unit_in(cells.name) or layout.times
+    spelling = _unit_in(cells.texts.name) or layout.times
     try:
         return _read(cells, spelling, layout.zone, early)
     except _BadCell as bad:
@@ -58,12 +50,12 @@ class _BadCell(Exception):
     """Its arguments are the cell's position and the `BadTime`."""
 
 
-def _read(cells: pl.Series, spelling: Spelling | None, zone: str | None, early: bool) -> Times:
-    texts, codes = coded(cells)
+def _read(cells: Coded, spelling: Spelling | None, zone: str | None, early: bool) -> Times:
+    texts, codes = cells
     # A large table has millions of distinct times, but they fall in few hours. Each hour is read once.
     parts = texts.str.extract_groups(_PAST_THE_HOUR).struct.unnest()
     past_the_hour = parts["minutes"].cast(float).fill_null(0) * 60 + parts["seconds"].cast(float).fill_null(0)
-    hours, hour_codes = coded((parts["hour"] + ":00" + parts["rest"]).fill_null(texts))
+    hours, hour_codes = Coded.of((parts["hour"] + ":00" + parts["rest"]).fill_null(texts))
     seconds, clocks = np.full(len(hours), np.nan), set()
     for code, text in enumerate(hours):
         if text.strip().lower() not in MISSING:

@@ -11,7 +11,7 @@ from fastapi import Response
 from sevscore.errors import Refused
 from sevscore.service import documents
 from sevscore.service.context import Context
-from sevscore.service.messages import are_plain, read_batch, read_patient
+from sevscore.service.messages import read_batch, read_patient, read_plain_batch
 from sevscore.service.responses import ApiError, json_response, problem_details
 from sevscore.serving.dispatcher import Part, Patient, PatientId, score_patients
 from sevscore.serving.registry import ServedModel
@@ -24,20 +24,16 @@ ANSWER_PER_BYTE = 16
 
 
 async def score_json(context: Context, model: ServedModel) -> Response:
-    try:
-        document, repeating = await documents.parse(await context.body())
-    except ApiError as error:
-        if error.code != "invalid_json":
-            raise
-        raise ApiError(400, error.code, f"{error.detail} For a table, send Content-Type: text/csv.") from None
-    given = read_batch(document)
+    body = await context.body()
+    plain = read_plain_batch(body)
+    given = plain or await _read_any_batch(body)
     context.check_batch_size(model, len(given))
     step = STAYS_A_TURN if model.sidecar.observed else max(1, VALUES_A_TURN // len(model.typical))
     pieces, texts, size = [], [], 0
     for start in range(0, len(given), step):
         if start:
             await asyncio.sleep(0)
-        ids, part = _score(context, model, given[start : start + step], bool(repeating))
+        ids, part = _score(context, model, given[start : start + step], bool(plain))
         pieces.append((ids, part))
         texts.append(_as_json(model, ids, part))
         size += len(texts[-1])
@@ -53,10 +49,18 @@ async def score_json(context: Context, model: ServedModel) -> Response:
     return json_response({"model": model.id, "results": [orjson.Fragment(text[1:-1]) for text in texts]})
 
 
-def _score(context: Context, model: ServedModel, given: list[Any], may_repeat: bool) -> tuple[list[PatientId], Part]:
+async def _read_any_batch(body: bytes) -> list[Any]:
+    try:
+        document, _ = await documents.parse(body)
+    except ApiError as error:
+        raise ApiError(400, error.code, f"{error.detail} For a table, send Content-Type: text/csv.") from None
+    return read_batch(document)
+
+
+def _score(context: Context, model: ServedModel, given: list[Any], are_plain: bool) -> tuple[list[PatientId], Part]:
     origin, service = context.origin, context.service
-    if not may_repeat and are_plain(given):
-        # One call has checked them all, and they become `Patient`s only if they are recorded.
+    if are_plain:
+        # They become `Patient`s only if they are recorded.
         ids, features = [body.get("id") for body in given], [body["features"] for body in given]
         results = model.score_matrix(*model.reader.read_many(features))
         return ids, Part(results, map(Patient, repeat(origin), ids, features))

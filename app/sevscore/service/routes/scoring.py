@@ -2,6 +2,7 @@
 
 import asyncio
 
+import orjson
 from fastapi import APIRouter, Response
 
 from sevscore.explain import explain as explain_patient
@@ -9,7 +10,7 @@ from sevscore.observations.patient import Summarised
 from sevscore.service import documents
 from sevscore.service.context import Authenticated, Context
 from sevscore.service.messages import BatchResults, Explained, Scored, read_patient
-from sevscore.service.responses import KEYED, WITH_BODY, ApiError, failures, json_response
+from sevscore.service.responses import JSON, KEYED, WITH_BODY, ApiError, failures, json_response
 from sevscore.service.routes import batches, tabular
 from sevscore.serving.dispatcher import Patient
 from sevscore.serving.registry import ServedModel
@@ -21,9 +22,13 @@ router = APIRouter(tags=["Scoring"], responses=failures(*KEYED, *WITH_BODY, 422)
 @router.post("/score", summary="Score a patient", response_model=Scored)
 async def score(context: Authenticated) -> Response:
     """The patient's score, category, distance to the nearest threshold and probabilities."""
+    return Response(await score_one(context), media_type=JSON)
+
+
+async def score_one(context: Context) -> bytes:
     model, patient = await _read_one(context)
     answer = await context.service.dispatcher.score(model, patient)
-    return json_response({"id": patient.id, **answer, "model": model.id})
+    return orjson.dumps({"id": patient.id, **answer, "model": model.id})
 
 
 @router.post("/models/{name}/score/batch", summary="Score many with a named model", response_model=BatchResults)

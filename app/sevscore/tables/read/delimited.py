@@ -15,6 +15,7 @@ from sevscore.tables.options import Reading
 from sevscore.tables.read.grid import HEADER_WITHIN, Layout, Row, find_header, lay_out
 from sevscore.tables.read.table import CELLS_PER_CHUNK, LONGEST_CELL, MOST_COLUMNS, Chunk, Table, TooLarge
 from sevscore.tables.read.text import Text
+from sevscore.threads import in_threads
 
 SEPARATORS = "\t;|,"  # Commas come last, because they also stand in numbers and in prose.
 SAMPLE = 1 << 20  # The layout is judged from this many characters.
@@ -75,20 +76,21 @@ class _Reader:
 
     def __init__(self, text: Text, separator: str, layout: Layout) -> None:
         self._text, self._separator, self._layout = text, separator, layout
-        self._blocks = text.blocks()
-        self._lines = StringIO()
+        # The first block starts with the header. The others are parsed ahead, in the hope that they start with a row.
+        blocks = text.blocks()
+        self._lines = StringIO(next(blocks, ""))
         """What is left of the current block."""
+        self._blocks = in_threads(self._parsed, blocks)
         self._count = 0
         """How many rows have been read."""
 
     def chunks(self) -> Iterator[Chunk]:
-        self._lines = StringIO(next(self._blocks, ""))
         for _ in islice(self._rows(), self._layout.top):
             pass
         yielded = False
-        while block := self._lines.read() or next(self._blocks, ""):
-            first = self._count + 1
-            if (cells := self._regular(block)) is not None:
+        while parsed := self._next_block():
+            (block, cells), first = parsed, self._count + 1
+            if cells is not None:
                 self._count += len(cells)
                 chunks = iter([_without_blank_rows(cells, first, self._text.done)])
             else:
@@ -99,6 +101,13 @@ class _Reader:
                 yield chunk
         if not yielded:
             yield self._layout.empty()
+
+    def _next_block(self) -> tuple[str, pl.DataFrame | None] | None:
+        rest = self._lines.read()
+        return self._parsed(rest) if rest else next(self._blocks, None)
+
+    def _parsed(self, block: str) -> tuple[str, pl.DataFrame | None]:
+        return block, self._regular(block)
 
     def _regular(self, block: str) -> pl.DataFrame | None:
         """The block's cells, if every row has the table's width and every quotation mark is where it belongs."""
@@ -142,8 +151,8 @@ class _Reader:
                 if line := self._lines.readline():
                     taken.append(line)
                     yield line
-                elif taken and (block := next(self._blocks, "")):
-                    self._lines = StringIO(block)
+                elif taken and (parsed := next(self._blocks, None)):
+                    self._lines = StringIO(parsed[0])
                 else:
                     return
 
@@ -167,7 +176,10 @@ def _without_blank_rows(cells: pl.DataFrame, first: int, done: float) -> Chunk:
     blank = np.arange(len(cells))
     for column in cells:
         suspects = column if len(blank) == len(cells) else column.gather(blank)
-        blank = blank[(suspects.str.strip_chars_start() == "").fill_null(True).to_numpy()]
+        # A comparison is the quickest way to clear the cells that begin with a visible character of ASCII.
+        unclear = ((suspects < "!") | (suspects > "~")).fill_null(True)
+        is_blank = (suspects.filter(unclear).str.strip_chars_start() == "").fill_null(True)
+        blank = blank[unclear.to_numpy()][is_blank.to_numpy()]
         if not len(blank):
             return Chunk(cells, rows, done)
     kept = np.delete(np.arange(len(cells)), blank)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from math import nan
 from string import ascii_lowercase
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
-from sevscore.arrays import Floats
+from sevscore.arrays import Floats, Integers
 from sevscore.names import fold
 from sevscore.scoring.rules import UNREADABLE
 
@@ -50,9 +52,37 @@ def label_keys(labels: Sequence[str]) -> dict[str, float]:
     return ({word: answers[truth] for word, truth in TRUTH.items()} if len(answers) == 2 else {}) | own
 
 
+class Coded(NamedTuple):
+    """A column as its distinct texts, in the order of their first rows, and each cell's position among them."""
+
+    texts: pl.Series
+    codes: Integers
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> Self:
+        """An empty cell is empty text."""
+        text = as_text(cells).fill_null("")
+        # An id or a time often fills many rows in a run, and comparing is far quicker than looking up.
+        starts = text.ne_missing(text.shift())
+        if has_runs := 2 * starts.sum() < len(text):
+            text = text.filter(starts)
+        distinct = text.unique(maintain_order=True)
+        codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+        if has_runs:
+            edges: Integers = np.append(starts.arg_true().to_numpy().astype(np.intp), len(cells))
+            codes = codes.repeat(edges[1:] - edges[:-1])
+        return cls(distinct, codes)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Coded"]) -> Self:
+        """One column from its consecutive parts."""
+        texts, shared = cls.of(pl.concat(part.texts for part in parts))
+        recodings = np.split(shared, np.cumsum([len(part.texts) for part in parts[:-1]]))
+        return cls(texts, np.concatenate([own[part.codes] for own, part in zip(recodings, parts, strict=True)]))
+
+
 def read_labels(cells: pl.Series, meanings: Mapping[str, float]) -> Floats:
     """What each cell's key means: NaN for an empty cell, `UNREADABLE` for an unknown key."""
-    text = as_text(cells)
-    distinct = text.unique().drop_nulls().to_list()
-    meant = pl.Series([meanings.get(key(label), UNREADABLE) for label in distinct], dtype=pl.Float64)
-    return meant.gather(text.cast(pl.Enum(distinct)).to_physical()).to_numpy()
+    labels, codes = Coded.of(cells)
+    meant = [meanings.get(key(label), UNREADABLE) if label else nan for label in labels]
+    return np.array(meant, float)[codes]

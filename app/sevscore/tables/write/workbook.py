@@ -3,10 +3,10 @@
 import io
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from tempfile import TemporaryDirectory
 from typing import IO
 
 import polars as pl
+from rustpy_xlsxwriter import write_worksheet
 
 from sevscore.errors import InputError
 from sevscore.tables.read.labels import as_text
@@ -17,41 +17,36 @@ SHEET_ROWS, SHEET_CELL, SHEET_DIGITS = 1_048_576, 32_767, 15
 
 def write_xlsx(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Write in memory alone. Each frame is drawn when its turn comes, so their source can stop the work."""
-    _write(_checked(frames), file, {"in_memory": True})
+    _write(_checked(frames), file, in_memory=True)
 
 
 def write_large_xlsx(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write by way of a private folder. A table that no sheet can hold is refused before the slow part begins."""
+    """Write by way of an unnamed temporary file. A table that no sheet can hold is refused before the slow part."""
     checked = list(_checked(frames))
-    with TemporaryDirectory() as folder:
-        _write(iter(checked), file, {"constant_memory": True, "use_zip64": True, "tmpdir": folder})
-
-
-def _write(frames: Iterator[pl.DataFrame], file: IO[bytes], options: dict[str, object]) -> None:
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
-    first = next(frames)
-    packed = io.BytesIO()
-    # A `with` block would finish the workbook even after an error or a signal.
-    workbook = Workbook(packed, options)
-    sheet, bold = workbook.add_worksheet("scored"), workbook.add_format({"bold": True})
-    sheet.freeze_panes(1, 0)
-    for column, name in enumerate(first.columns):
-        sheet.set_column(column, column, min(max(len(name) + 4, 12), 40))
-        sheet.write_string(0, column, name, bold)
-    number = 0
-    for frame in chain([first], frames):
-        for row in frame.iter_rows():
-            number += 1
-            for column, cell in enumerate(row):
-                if cell is not None:
-                    (sheet.write_string if isinstance(cell, str) else sheet.write_number)(number, column, cell)
-    sheet.autofilter(0, 0, number, first.width - 1)
     try:
-        workbook.close()
-    except FileCreateError as error:
-        raise OSError(str(error)) from None
+        _write(iter(checked), file, in_memory=False)
+    except (KeyboardInterrupt, SystemExit, OSError):
+        raise
+    except BaseException:  # On a full disk the library panics, and that is no `Exception`.
+        raise OSError("The workbook's temporary file cannot be written. Make room in TMPDIR") from None
+
+
+def _write(frames: Iterator[pl.DataFrame], file: IO[bytes], in_memory: bool) -> None:
+    first = next(frames)
+    # Given row by row, the library lets other threads and signals in. It takes the header from the first row.
+    rows = chain.from_iterable(frame.iter_rows(named=True) for frame in chain([first], frames))
+    first_row = next(rows, None)
+    packed = io.BytesIO()
+    write_worksheet(
+        chain([first_row], rows) if first_row else first,
+        packed,
+        sheet_name="scored",
+        freeze_row=1,
+        bold_headers=True,
+        autofilter=True,
+        column_widths=[min(max(len(name) + 4, 12), 40) for name in first.columns],
+        dedupe_strings=in_memory,
+    )
     file.write(packed.getbuffer())
 
 
