@@ -12,7 +12,7 @@ from sevscore.arrays import Floats
 from sevscore_training.model.folds import ExcludedFolds
 from sevscore_training.model.inputs import category_counts
 from sevscore_training.model.layers import Layer, Sum
-from sevscore_training.model.members import TREES_START, Members
+from sevscore_training.model.members import Members
 from sevscore_training.model.ordinal import likelihood, weigh
 from sevscore_training.model.trees import STAGES
 
@@ -60,7 +60,8 @@ def blend(members: Members, excluded: ExcludedFolds) -> Blend:
     by_stage = [share for (member, _), share in share_of.items() if member == "trees"]
     smooth = {member: share for (member, _), share in share_of.items() if member != "trees"}
     # The trees' start joins the smooth members' own shares, so that each of those is worked out once.
-    weights = {member: share + TREES_START.get(member, 0) * sum(by_stage) for member, share in smooth.items()}
+    start = members.trees_start(excluded)
+    weights = {member: share + start.get(member, 0) * sum(by_stage) for member, share in smooth.items()}
     score = members.weighted(weights, excluded)
     if any(by_stage):
         score = Sum((score, members.trees(excluded).added(by_stage)))

@@ -22,8 +22,9 @@ from sevscore_training.model.points import PointsFit
 from sevscore_training.model.trees import Boosting
 
 ADDITIVE = {"linear": fit_linear, "additive": fit_additive}
-# The trees start from part of the smooth scores. The whole would leave them little to learn, and pass on all its noise.
-TREES_START = {"linear": 0.5, "additive": 0.25}
+# The trees start from a mixture of the smooth scores, in these shares.
+TREES_START = {"linear": 2 / 3, "additive": 1 / 3}
+LOGISTIC_VARIANCE = math.pi**2 / 3
 # Each fold gives at most this many rows to weigh the members and to calibrate the head.
 MOST_TUNING_ROWS = 30_000
 MOST_SCALING_ROWS = 100_000
@@ -39,6 +40,7 @@ class Members:
         self.inputs = cache(self._inputs)
         self.additive = cache(self._additive)
         self.trees = cache(self._trees)
+        self.trees_start = cache(self._trees_start)
         self.points = cache(self._points)
         self.score = cache(self._score)
 
@@ -82,7 +84,18 @@ class Members:
         return ADDITIVE[member](self._sample(excluded))
 
     def _trees(self, excluded: ExcludedFolds) -> Boosting:
-        return Boosting(self._sample(excluded), self.weighted(TREES_START, excluded))
+        return Boosting(self._sample(excluded), self.weighted(self.trees_start(excluded), excluded))
+
+    def _trees_start(self, excluded: ExcludedFolds) -> dict[str, float]:
+        """The weights of the smooth scores that the trees start from.
+
+        The more certain the outcome, the more often trees are flat and need a start to keep the order. On a noisy one
+        it only passes on its own noise. So the weights add up to the share of the hidden severity's variance that the
+        linear score explains, which is the R² of McKelvey and Zavoina.
+        """
+        variance = float(self.seen(self.score("linear", 0, excluded), excluded).var())
+        explained = variance / (variance + LOGISTIC_VARIANCE)
+        return {member: share * explained for member, share in TREES_START.items()}
 
     def _points(self, excluded: ExcludedFolds) -> PointsFit:
         return PointsFit.of(self.cohort, self.folds.outside(excluded), self._seed)
@@ -90,7 +103,8 @@ class Members:
     def _score(self, member: str, stage: int, excluded: ExcludedFolds) -> Layer:
         """From the inputs to a score on the cumulative logit's scale, with 0 at the centre of its cuts."""
         if member == "trees":
-            return Sum((self.weighted(TREES_START, excluded), self.trees(excluded).added([0] * (stage - 1) + [1])))
+            start = self.weighted(self.trees_start(excluded), excluded)
+            return Sum((start, self.trees(excluded).added([0] * (stage - 1) + [1])))
         sample = self._sample(excluded)
         if member == "network":
             return fit_network(sample)
