@@ -150,6 +150,11 @@ def test_a_units_row_joins_the_names(save):
 
 
 @SAVES
+def test_a_units_row_of_dashes_is_no_patient(score, save):
+    assert score(save([HEADER, ["", "-", "-", "-", "", "", ""], *ROWS]))[:2] == score(as_csv())[:2]
+
+
+@SAVES
 @pytest.mark.parametrize("end", [4, 6])
 def test_a_split_header_is_joined(score, save, end):
     upper = ["id", "Findings", *[""] * (end - 2), *HEADER[end:]]

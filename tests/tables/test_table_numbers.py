@@ -39,6 +39,7 @@ def read(cells, beside="1", decimal=None, save=lambda rows: as_csv(rows, delimit
         (["1,234", "2.5"], {}, [inf, 2.5]),
         (["1,234", "2,5", "1,000,000"], {}, [inf, 2.5, 1e6]),
         (["36.6", "37,2", "−1,5", "1\u202f234,5", "1'234.5", "1,5E-3"], {}, [36.6, 37.2, -1.5, 1234.5, 1234.5, 0.0015]),
+        (["３６．６", "－１２", "10²"], {}, [36.6, -12, inf]),
         (["250.000"], {"save": lambda rows: as_csv(rows, delimiter=";").encode()}, [inf]),
         (["1.234"], {"beside": "0.5", "save": lambda rows: as_csv(rows, delimiter=";").encode()}, [1.234]),
         ([1.234, "1,234"], {"decimal": "comma", "save": lambda rows: as_xlsx({"s": rows})}, [1.234, 1.234]),

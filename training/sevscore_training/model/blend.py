@@ -48,7 +48,7 @@ def blend(members: Members, excluded: ExcludedFolds) -> Blend:
 
     usual = dict(USUAL_SHARES)
     loss, unseen, shares = weighed(usual)
-    for stage in range(2, len(STAGES)):
+    for stage in range(2, len(STAGES) + 1):
         longer = usual | {("trees", stage): 0.0}
         trial = weighed(longer)
         if trial[0] > (1 - LEAST_GAIN) * loss:

@@ -20,8 +20,8 @@ from sevscore_training.model.inputs import Sample
 from sevscore_training.model.layers import Dense, Layer, chain, rescale, run
 from sevscore_training.model.ordinal import NARROWEST_CATEGORY, centre_of, likelihood, weigh
 
-# The blend weighs the scores after these numbers of trees.
-STAGES = (0, 30, 130, 420)
+# Each stage adds this many trees, and the blend weighs the score after each.
+STAGES = (30, 100, 290)
 # The first stage suits noisy outcomes, where bold trees would change with every patient. The last finds sharp rules.
 STAGE_SETTINGS = {
     "num_leaves": (15, 15, 40),
@@ -31,6 +31,8 @@ STAGE_SETTINGS = {
     "path_smooth": (10, 5, 0),
     "feature_fraction_bynode": (0.5, 0.3, 0.4),
 }
+# A tree uses few columns. Beyond this many, the first stage takes more and shorter steps, up to four times as many.
+WIDE = 60
 SETTINGS = {
     "objective": "none",
     "feature_pre_filter": False,
@@ -56,7 +58,10 @@ class Boosting:
         self._outcomes, self._counts = sample.outcomes, sample.counts
         self._start = run(start, sample.x)[:, 0]
         self._cuts = weigh(self._start[:, None], sample.outcomes, sample.counts, np.ones(1)).cuts
-        self._centres = [0.0]
+        self._patience = float(np.clip(sample.x.shape[1] / WIDE, 1, 4))
+        self._ends: list[int] = []
+        """The number of trees after each stage that has been grown."""
+        self._centres: list[float] = []
         # LightGBM fails on a table in which nothing varies.
         self._can_split = np.ptp(sample.x, axis=0).any()
         settings = SETTINGS | {"seed": sample.seed, "monotone_constraints": sample.directions.tolist()}
@@ -71,19 +76,23 @@ class Boosting:
         """
         last = int(np.flatnonzero(shares)[-1]) + 1
         self._grow(last)
-        centre = float(np.dot(shares[:last], self._centres[1 : last + 1]))
+        centre = float(np.dot(shares[:last], self._centres[:last]))
         if not self._booster.num_trees():
             return Dense(np.zeros((self._booster.num_feature(), 1)), np.array([-centre]))
         # A tree counts in its own stage and in every later one.
         weights = [sum(shares[stage:]) for stage in range(last)]
-        return chain(Forest(self._booster, weights), rescale(1, -centre))
+        return chain(Forest(self._booster, self._ends[:last], weights), rescale(1, -centre))
 
-    def _grow(self, stage: int) -> None:
-        for reached in range(len(self._centres), stage + 1):
+    def _grow(self, stages: int) -> None:
+        for stage in range(len(self._ends), stages):
+            settings: dict[str, Any] = {name: each[stage] for name, each in STAGE_SETTINGS.items()}
+            patience = self._patience if stage == 0 else 1
+            settings["learning_rate"] /= patience
             if self._can_split:
-                self._booster.reset_parameter({name: each[reached - 1] for name, each in STAGE_SETTINGS.items()})
-                for _ in range(STAGES[reached] - STAGES[reached - 1]):
+                self._booster.reset_parameter(settings)
+                for _ in range(round(STAGES[stage] * patience)):
                     self._booster.update(fobj=self._derivatives)
+            self._ends.append(self._booster.num_trees())
             self._centres.append(centre_of(self._cuts, self._counts))
 
     def _derivatives(self, sums: Floats, _: object) -> tuple[Floats, Floats]:
@@ -100,13 +109,15 @@ class Forest:
     """A weighted sum of a booster's trees."""
 
     booster: lightgbm.Booster
+    ends: list[int]
+    """The number of trees after each stage."""
     weights: list[float]
     """One for the trees that each stage adds."""
 
     def __call__(self, x: Tensor) -> Tensor:
         sums = np.zeros(len(x))
-        for weight, start, end in zip(self.weights, STAGES, STAGES[1:], strict=False):
-            if start < self.booster.num_trees():
+        for weight, start, end in zip(self.weights, [0, *self.ends], self.ends, strict=False):
+            if start < end:
                 sums += weight * np.asarray(self.booster.predict(x.numpy(), start, end - start, True, num_threads=1))
         return torch.tensor(sums)[:, None]
 
@@ -124,7 +135,7 @@ class Forest:
             return len(branches) - 1, 0
 
         roots = []
-        weights = np.repeat(self.weights, np.diff(STAGES)[: len(self.weights)])
+        weights = np.repeat(self.weights, np.diff([0, *self.ends]))
         for tree, weight in zip(self.booster.dump_model(len(weights))["tree_info"], weights, strict=False):
             root = tree["tree_structure"]
             if "leaf_value" in root:  # A root must be a branch.

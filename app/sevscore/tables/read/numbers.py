@@ -23,6 +23,8 @@ Notation = Mapping[str, Role]
 PLAIN: Notation = {".": "decimal"}
 AMBIGUITY = "Nothing shows if its point or comma is a decimal mark: give --decimal point or --decimal comma."
 
+# East Asian keyboards type digits and signs at full width.
+_AS_ASCII = dict(zip("−０１２３４５６７８９．，－＋", "-0123456789.,-+", strict=True))
 _OTHER = {".": ",", ",": "."}
 _LEAD = r"^\s*[+\-−]?[1-9][0-9]{0,2}"
 _AMBIGUOUS = {mark: rf"{_LEAD}[{mark}][0-9]{{3}}\s*$" for mark in _OTHER}
@@ -129,7 +131,7 @@ def _read_spelt(text: pl.Series, notation: Notation, missing_codes: Iterable[str
             .otherwise(plain)
         )
     number = plain.cast(pl.Float64, strict=False)
-    signed = cell.str.strip_chars().str.replace("−", "-", literal=True)
+    signed = cell.str.strip_chars().str.replace_many(_AS_ASCII)
     spaced = signed.str.contains(rf"{_LEAD}([\s'’][0-9]{{3}})+([.,][0-9]+)?$")
     codes = pl.DataFrame({"cell": [*MISSING, *missing_codes]}).select(_marker(cell)).to_series().to_list()
     distinct = (

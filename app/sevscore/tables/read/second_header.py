@@ -19,6 +19,8 @@ def continues_header(upper: list[str], lower: list[str], body: Sequence[list[str
     """Whether `lower` is no patient: it has no number, and has units or lacking names above columns of numbers."""
     if any(_NUMBER.match(cell) and not _unit(cell) for cell in lower):
         return False
+    if {*lower} - {""} == {"-"}:  # Exports write a dash where a column has no unit.
+        return True
     words = [at for at in _number_columns(len(lower), body) if key(lower[at]) not in (*MISSING, "-")]
     units = [at for at in words if _unit(lower[at])]
     nameless = [at for at in words if at < len(upper) and (not upper[at] or upper.count(upper[at]) > 1)]
