@@ -24,6 +24,8 @@ FIRMNESS = 60.0
 LEAST_SHARE = 0.01
 # Trees take most of the time of scoring, so more are grown only while they remove this share of the loss.
 LEAST_GAIN = 0.0025
+# In a small cohort, luck gains that much. So they must also add this to the log likelihood.
+LEAST_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def blend(members: Members, excluded: ExcludedFolds) -> Blend:
     for stage in range(2, len(STAGES) + 1):
         longer = usual | {("trees", stage): 0.0}
         trial = weighed(longer)
-        if trial[0] > (1 - LEAST_GAIN) * loss:
+        if loss - trial[0] < max(LEAST_GAIN * loss, LEAST_EVIDENCE):
             break
         usual, (loss, unseen, shares) = longer, trial
     shares = np.where(shares < LEAST_SHARE, 0, shares)

@@ -87,7 +87,9 @@ class Pick:
     def write(self, graph: GraphBuilder, x: str) -> str:
         if self.width and self.width <= NARROW:
             return graph.add("MatMul", x, np.eye(self.width)[:, self.columns])
-        return graph.add("Gather", x, self.columns.astype(np.int64), axis=1)
+        # It gathers whole rows far faster than single values.
+        rows = graph.add("Gather", graph.add("Transpose", x), self.columns.astype(np.int64))
+        return graph.add("Transpose", rows)
 
 
 @dataclass(frozen=True)

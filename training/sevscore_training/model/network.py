@@ -5,6 +5,7 @@ cumulative logit of `ordinal.py`, plus weight decay.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -18,8 +19,8 @@ from sevscore_training.model.inputs import Sample
 from sevscore_training.model.layers import Activation, Chain, Dense, Layer, Ramps, Sum, chain, run
 from sevscore_training.model.ordinal import centre_of, even_cuts
 
-WIDTH = 32
-# From this many rows, a second hidden layer pays.
+# These are the units of each hidden layer. From `PLENTY` of rows, a second layer pays.
+SHALLOW, DEEP = (64,), (32, 32)
 PLENTY = 10_000
 # So many rows are enough to centre and scale the inputs.
 SCALING_ROWS = 40_000
@@ -28,7 +29,7 @@ EPOCHS = 10
 FEWEST_STEPS, MOST_STEPS = 120, 4000
 LEARNING_RATE = 0.03
 # This is the weights' penalty when nothing is explained. It falls with the error, so clean data get a freer network.
-DECAY = 20.0
+DECAY = 10.0
 # The linear path bears this share of it, so that a trend goes on where no patient near a cut holds it up.
 LINEAR_DECAY = 0.05
 # The outcome is nearly certain when less than this share of its variance is left unexplained.
@@ -38,14 +39,14 @@ JITTER = 0.3
 
 
 class Network(nn.Module):
-    def __init__(self, directions: Integers, cuts: Floats, depth: int, random: torch.Generator) -> None:
+    def __init__(self, directions: Integers, cuts: Floats, widths: Sequence[int], random: torch.Generator) -> None:
         super().__init__()
-        units = _unit_directions(directions, depth)
+        units = _unit_directions(directions, widths)
         limits = [_weight_limits(*pair) for pair in pairwise(units)]
         self.weights = nn.ParameterList(
             torch.randn(low.shape, generator=random) * 0.7 / math.sqrt(len(low)) for low, _ in limits
         )
-        self.biases = nn.ParameterList(torch.randn(WIDTH, generator=random) / 10 for _ in range(depth))
+        self.biases = nn.ParameterList(torch.randn(width, generator=random) / 10 for width in widths)
         self.linear = nn.Parameter(torch.zeros(len(directions), 1))
         self.cuts = nn.Parameter(torch.tensor(cuts, dtype=torch.float32))
         self.log_softness = nn.Parameter(torch.zeros(1))
@@ -81,7 +82,7 @@ def fit_network(sample: Sample) -> Layer:
     fence, standardise = _standardiser(sample)
     x = torch.tensor(run(chain(fence, standardise), sample.x), dtype=torch.float32)
     worse = torch.tensor(sample.outcomes[:, None] > np.arange(sample.boundaries), dtype=torch.float32)
-    network = Network(sample.directions, even_cuts(sample.counts), 1 if len(x) < PLENTY else 2, random)
+    network = Network(sample.directions, even_cuts(sample.counts), SHALLOW if len(x) < PLENTY else DEEP, random)
     steps = int(np.clip(EPOCHS * len(x) // BATCH, FEWEST_STEPS, MOST_STEPS))
     unexplained = _train(network, x, worse, steps, 1.0, random)
     if unexplained < NEARLY_CERTAIN:
@@ -143,13 +144,13 @@ def _standardiser(sample: Sample) -> tuple[Chain, Dense]:
     return fence, Dense(np.diag(1 / within.spreads), -within.x.mean(axis=0) / within.spreads)
 
 
-def _unit_directions(directions: Integers, depth: int) -> list[Integers]:
+def _unit_directions(directions: Integers, widths: Sequence[int]) -> list[Integers]:
     """For each layer's units: 1 or -1 if the unit only rises, or only falls, as a monotone column gets worse.
 
     A unit marked 0 does not depend on those columns. Both signs are needed, or only convex curves could be learned.
     """
     pattern = [0] if not directions.any() else [1, -1] if directions.all() else [1, -1, 0]
-    return [directions, *[np.resize(pattern, WIDTH)] * depth, np.array([1])]
+    return [directions, *(np.resize(pattern, width) for width in widths), np.array([1])]
 
 
 def _weight_limits(sources: Integers, targets: Integers) -> tuple[Tensor, Tensor]:
