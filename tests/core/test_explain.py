@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from handmade import FEATURES, PATIENT, write_model
 from sevscore import Refused, Scorer
 from sevscore.artifact.folder import demo_folder
+from sevscore.artifact.sidecar import Feature
 from sevscore.explain.contributions import contributions
 
 
@@ -64,6 +65,23 @@ def test_a_whole_number_tips_at_a_whole_number_that_is_no_missing_code(tmp_path)
     age = FEATURES[0].model_copy(update={"whole": True, "missing_codes": ["76"], "missing_share": 0.1})
     points = Scorer.load(write_model(tmp_path, features=[age, *FEATURES[1:]])).explain(PATIENT)["tipping_points"]
     assert [point["value"] for point in points if point["feature"] == "age"] == [77, 43]
+
+
+def test_many_features_tip_at_the_first_readable_value_past_the_threshold(tmp_path):
+    number = {"kind": "number", "limits": (0, 100), "training_range": (0, 100), "typical": 50}
+    features = [Feature(name=f"x{index}", **number) for index in range(200)]
+    weights = np.random.default_rng(0).uniform(-0.05, 0.05, 200)
+    scorer = Scorer.load(write_model(tmp_path, features=features, weights=weights.tolist()))
+    patient, grid = dict.fromkeys([feature.name for feature in features], 50.0), np.arange(1001) / 10
+    explained, expected = scorer.explain(patient), {}
+    own = scorer.sidecar.categories.index(explained["category"])
+    for feature, weight in zip(features, weights, strict=True):
+        moves = np.searchsorted(scorer.sidecar.thresholds, explained["score"] + weight * (grid - 50), "right") - own
+        for direction, tipped in ("worse", grid[moves > 0]), ("better", grid[moves < 0]):
+            if len(tipped):
+                expected[feature.name, direction] = tipped[abs(tipped - 50).argmin()]
+    assert len(expected) > 100
+    assert {(p["feature"], p["direction"]): p["value"] for p in explained["tipping_points"]} == expected
 
 
 def test_a_refused_patient_is_not_explained(scorer):

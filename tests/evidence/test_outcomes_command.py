@@ -46,9 +46,10 @@ def test_outcomes_are_loaded_corrected_and_withdrawn(load, audit):
 def test_a_date_alone_is_stored_as_the_end_of_its_day_in_the_zone(load):
     text = "Stay;Result;Ended\nb;died;13/07/2026\nc;home;02/07/2026 10:30\n"
     options = ["--patient", "stay", "--outcome", "result", "--time", "ended", "--zone", "Europe/London"]
-    assert "--times day-first" in load(text, *options)[1]
-    _, _, stored = load(text, *options, "--times", "day-first")
-    assert stored == {"b": "died 2026-07-13 22:59", "c": "home 2026-07-02 09:30"}
+    ambiguous = text.replace("13/07", "12/07")
+    assert "--times day-first" in load(ambiguous, *options)[1]
+    assert load(ambiguous, *options, "--times", "day-first")[2]["b"] == "died 2026-07-12 22:59"
+    assert load(text, *options)[2] == {"b": "died 2026-07-13 22:59", "c": "home 2026-07-02 09:30"}
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,15 @@ def column(cohort, name):
     return cohort.values[:, names(cohort).index(name)]
 
 
+def test_the_raw_eicu_table_needs_only_an_id_and_its_missing_code(public_data):
+    config = Config(outcome="outcome", order=["home", "facility", "died"], id="uniquepid", missing=["-1"])
+    cohort = read_cohort(public_data / "data" / "icu" / "eicu_demo.csv", config, Reading())
+    assert len(cohort.values) == 1871
+    assert np.nanmax(column(cohort, "age")) == 89  # The oldest are given as "> 89".
+    assert np.nanmax(column(cohort, "admissionheight")) < 250  # One is 600.
+    assert "patientunitstayid" not in names(cohort)
+
+
 def test_wine(read):
     cohort = read("winequality-red.csv", "quality", "8,7,6,5,4,3")
     assert cohort.values.shape == (1599, 11)

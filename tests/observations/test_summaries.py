@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sevscore.artifact.sidecar import Feature
-from sevscore.artifact.timed import Layout, Summary, Take
+from sevscore.artifact.timed import Summary, Take
 from sevscore.errors import InputError
 from sevscore.observations import history
 from sevscore.observations.history import History, Readings
@@ -105,10 +105,8 @@ def test_times_since_admission(text):
     assert read_time(text).seconds == column([text]).seconds[0] == 131_400
 
 
-def column(texts, header="time", **layout):
-    return read_times(
-        Coded.of(pl.Series(header, texts)), Layout(id="id", at="at", **layout), lambda position: f"row {position}"
-    )
+def column(texts, header="time", times=None, zone=None):
+    return read_times(Coded.of(pl.Series(header, texts)), times, zone, lambda position: f"row {position}")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """From a table of outcomes to what the store keeps of them."""
 
-import polars as pl
+from contextlib import suppress
 
 from sevscore.artifact.sidecar import Sidecar
 from sevscore.artifact.timed import Spelling
@@ -8,9 +8,11 @@ from sevscore.errors import InputError
 from sevscore.observations.times import AmbiguousDate, BadTime, find_zone, read_time
 from sevscore.store.entries import Outcome
 from sevscore.store.keys import DATE_AND_TIME, BadField, read_key, read_moment
-from sevscore.tables.read.labels import MISSING, as_text, key
+from sevscore.tables.observations import whole
+from sevscore.tables.read.labels import MISSING, Coded, as_text, key
 from sevscore.tables.read.outcomes import EXCLUDED, outcome_meanings
 from sevscore.tables.read.table import Table, listing
+from sevscore.tables.times import read_times
 
 
 class OutcomeTable:
@@ -20,19 +22,16 @@ class OutcomeTable:
         self._table, self._patient, self._outcome, self._time = table, patient, outcome, time
         if len({patient, outcome, time}) < 3:
             raise InputError("--patient, --outcome and --time must name three different columns.")
-        parts, self._rows = [], []
-        for chunk in table.chunks():
-            for position, fault in chunk.faults.items():
-                raise InputError(f"{table.place(chunk.rows[position])} {fault} Mend the row, or delete it.")
-            parts.append(chunk.cells.select(patient, outcome, time))
-            self._rows += chunk.rows.tolist()
-        self._cells = pl.concat(parts)
-        if not self._rows:
+        self._cells, self._rows = whole(table, [patient, outcome, time])
+        if not len(self._rows):
             raise InputError(f"{table.name} has a header but no outcomes. Add a row for each stay.")
 
     def read(self, sidecar: Sidecar, zone: str | None, spelling: Spelling | None) -> list[Outcome]:
         """One outcome for each stay. It is None where the cell is empty."""
         find_zone(zone)
+        # The whole column may show the order of day and month. A fault in it is named below, with its own cure.
+        with suppress(InputError):
+            spelling = read_times(Coded.of(self._cells[self._time]), spelling, zone, str).spelling
         rows = zip(self._keys(), self._labels(sidecar), as_text(self._cells[self._time]), strict=True)
         found: dict[str, tuple[int, Outcome]] = {}
         for position, (patient, label, time) in enumerate(rows):

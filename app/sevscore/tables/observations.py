@@ -128,7 +128,9 @@ def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> 
     labels, cells, rows = _read(table, [id, time, *long[:1], *([known] if known else [])], valued + long[2:])
 
     def times_in(column: str) -> Times:
-        return read_times(labels[column], layout, lambda position: table.place(rows[position], column))
+        return read_times(
+            labels[column], layout.times, layout.zone, lambda position: table.place(rows[position], column)
+        )
 
     stays, stay = _keyed(labels[id])
     taken = times_in(time)

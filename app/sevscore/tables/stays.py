@@ -1,6 +1,6 @@
 """A table of stays, each of whose rows is scored at a moment, from the observations known by then."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from sevscore.observations.times import BadTime, Clock, check_comparable, read_t
 from sevscore.tables.observations import Observations, whole
 from sevscore.tables.read.labels import Coded
 from sevscore.tables.read.table import Chunk, Table
-from sevscore.tables.times import read_times
+from sevscore.tables.times import Times, read_times
 
 MOMENT = "scored_at"
 ROWS_AT_ONCE = 5_000
@@ -29,7 +29,7 @@ class Stays:
         self._table, self._layout, self._observations = table, layout, observations
         # The whole column shows how its dates are spelt, which one chunk may not.
         cells, rows = whole(table, [self.at or self.id])
-        times = read_times(self._times(cells), layout, lambda row: table.place(rows[row], self.at), early=True)
+        times = self._read_times(cells, lambda row: table.place(rows[row], self.at))
         if (absent := np.isnan(times.seconds)).any():
             raise InputError(
                 f"{table.place(rows[absent.argmax()], self.at)}: the moment of scoring is missing. Fill it in."
@@ -42,11 +42,12 @@ class Stays:
 
     def read(self, cells: pl.DataFrame) -> tuple[Integers, Floats]:
         """The stays' numbers, and their moments."""
-        moments = read_times(self._times(cells), self._layout, lambda _: self._table.name, early=True)
+        moments = self._read_times(cells, lambda _: self._table.name)
         return self._observations.stays_of(cells[self.id]), moments.seconds
 
-    def _times(self, cells: pl.DataFrame) -> Coded:
-        return Coded.of(cells[self.at] if self.at else pl.repeat(self._layout.at, len(cells), eager=True))
+    def _read_times(self, cells: pl.DataFrame, place: Callable[[int], str]) -> Times:
+        texts = cells[self.at] if self.at else pl.repeat(self._layout.at, len(cells), eager=True)
+        return read_times(Coded.of(texts), self._layout.times, self._layout.zone, place, early=True)
 
     def course(self, step: float) -> tuple[Table, Layout]:
         """The table with each row repeated for every `step` seconds, from its first observation up to its moment."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sevscore.arrays import Floats
-from sevscore.artifact.timed import Layout, Spelling
+from sevscore.artifact.timed import Spelling
 from sevscore.errors import InputError
 from sevscore.observations.times import UNITS, AmbiguousDate, BadTime, Clock, read_time
 from sevscore.tables.read.labels import MISSING, Coded
@@ -27,17 +27,19 @@ class Times:
     """How the column was read."""
 
 
-def read_times(cells: Coded, layout: Layout, place: Callable[[int], str], *, early: bool = False) -> Times:
+def read_times(
+    cells: Coded, spelling: Spelling | None, zone: str | None, place: Callable[[int], str], *, early: bool = False
+) -> Times:
     """`place` names a cell by its position. The order of day and month is taken from the column if only one fits."""
-    spelling = _unit_in(cells.texts.name) or layout.times
+    spelling = _unit_in(cells.texts.name) or spelling
     try:
-        return _read(cells, spelling, layout.zone, early)
+        return _read(cells, spelling, zone, early)
     except _BadCell as bad:
         position, error = bad.args
     fitting = []
     for order in DATE_ORDERS if isinstance(error, AmbiguousDate) else ():
         try:
-            fitting.append(_read(cells, order, layout.zone, early))
+            fitting.append(_read(cells, order, zone, early))
         except _BadCell as bad:
             # The order that fits the most rows is the one that was meant, so its fault is the one to name.
             position, error = max((position, error), bad.args, key=lambda fault: fault[0])
