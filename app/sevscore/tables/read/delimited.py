@@ -13,6 +13,7 @@ import polars as pl
 from sevscore.errors import InputError
 from sevscore.tables.options import Reading
 from sevscore.tables.read.grid import HEADER_WITHIN, Layout, Row, find_header, lay_out
+from sevscore.tables.read.labels import all_begin_with
 from sevscore.tables.read.table import CELLS_PER_CHUNK, LONGEST_CELL, MOST_COLUMNS, Chunk, Table, TooLarge
 from sevscore.tables.read.text import Text
 from sevscore.threads import in_threads
@@ -123,8 +124,8 @@ class _Reader:
             unquoted = ~np.logical_xor.accumulate(raw == ord('"'))
             separators, ends = separators & unquoted, ends & unquoted
         # polars pads a short row but refuses a long one, so the right total means that each row is right.
-        height = np.count_nonzero(ends) + (not block.endswith("\n"))
-        empty_lines = np.count_nonzero(ends[1:] & ends[:-1]) + ends[0]
+        lengths = np.diff(np.flatnonzero(ends), prepend=-1, append=[] if block.endswith("\n") else len(raw)) - 1
+        height, empty_lines = len(lengths), np.count_nonzero(lengths == 0)
         if np.count_nonzero(separators) != (height - empty_lines) * (layout.width - 1) or layout.width == 1:
             return None
         if empty_lines * layout.width > len(data) + CELLS_PER_CHUNK:
@@ -138,7 +139,8 @@ class _Reader:
         spare = [cells[:, position] for position in range(layout.width) if position not in layout.columns]
         if len(cells) != height or any(column.null_count() < height for column in spare):
             return None
-        if max(cells.select(pl.all().str.len_bytes().max().fill_null(0)).row(0)) > LONGEST_CELL:
+        longest_cells = pl.all().str.len_bytes().max().fill_null(0)
+        if lengths.max() > LONGEST_CELL and max(cells.select(longest_cells).row(0)) > LONGEST_CELL:
             return None
         return pl.DataFrame([cells[:, position].alias(name) for position, name in layout.columns.items()])
 
@@ -173,13 +175,12 @@ class _Reader:
 
 def _without_blank_rows(cells: pl.DataFrame, first: int, done: float) -> Chunk:
     rows = np.arange(first, first + len(cells))
+    if all_begin_with(cells.to_series(), "!", "~"):
+        return Chunk(cells, rows, done)
     blank = np.arange(len(cells))
     for column in cells:
         suspects = column if len(blank) == len(cells) else column.gather(blank)
-        # A comparison is the quickest way to clear the cells that begin with a visible character of ASCII.
-        unclear = ((suspects < "!") | (suspects > "~")).fill_null(True)
-        is_blank = (suspects.filter(unclear).str.strip_chars_start() == "").fill_null(True)
-        blank = blank[unclear.to_numpy()][is_blank.to_numpy()]
+        blank = blank[(suspects.str.strip_chars_start() == "").fill_null(True).to_numpy()]
         if not len(blank):
             return Chunk(cells, rows, done)
     kept = np.delete(np.arange(len(cells)), blank)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from sevscore.tables.read.grid import ONE_CELL
-from sevscore.tables.read.labels import key
+from sevscore.tables.read.labels import all_begin_with, key
 from sevscore.tables.read.table import Chunk, Table, listing
 
 NO_PATIENT = "is a total or a note, not a patient: delete it."
@@ -57,8 +57,8 @@ def without_footer(table: Table) -> Table:
 def _totals(cells: pl.DataFrame, wanted: set[str]) -> Iterator[int]:
     """The rows that begin with a word such as Total, unless it may be a level, as in Total and Partial."""
     for column in cells[:, :3]:
-        if not column.has_nulls() and column.is_between(pl.lit("0"), pl.lit(":"), "left").all():
-            return  # Every cell begins with a digit, which is far quicker to see than that none is such a word.
+        if all_begin_with(column, "0", "9"):
+            return
         is_total = column.str.contains(_TOTAL).fill_null(False)
         # Max and Min are given names too, so they count only beside another such word.
         if not column.filter(is_total).str.contains(r"(?i)^\s*(max|min)\s*$").all():

@@ -30,6 +30,8 @@ def key(label: str) -> str:
     Beyond what `fold` ignores, it drops what a spreadsheet adds:
     the zeros of 1.0, the apostrophe that keeps a formula text, and doubled or no-break spaces.
     """
+    if label.isascii() and label.isalnum():  # A table of observations has many thousand ids of this kind.
+        return label.lower()
     folded = " ".join(fold(label).split())
     match = _SPREADSHEET_FORM.fullmatch(folded)
     return match[match.lastindex or 0] if match else folded
@@ -39,6 +41,11 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     return cells.cast(pl.String)
+
+
+def all_begin_with(cells: pl.Series, first: str, last: str) -> bool:
+    """Whether every text begins with a character in this range. That is far quicker to see than by a pattern."""
+    return not cells.has_nulls() and (cells >= first).all() and (cells < chr(ord(last) + 1)).all()
 
 
 def missing_keys(codes: Iterable[str]) -> dict[str, float]:
@@ -61,7 +68,7 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, cells: pl.Series) -> Self:
         """An empty cell is empty text."""
-        text = as_text(cells).fill_null("")
+        text = as_text(cells).fill_null("") if cells.has_nulls() else as_text(cells)
         # An id or a time often fills many rows in a run, and comparing is far quicker than looking up.
         starts = text.ne_missing(text.shift())
         if has_runs := 2 * starts.sum() < len(text):
