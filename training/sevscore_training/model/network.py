@@ -28,8 +28,9 @@ BATCH = 256
 EPOCHS = 10
 FEWEST_STEPS, MOST_STEPS = 120, 4000
 LEARNING_RATE = 0.03
-# This is the weights' penalty when nothing is explained. It falls with the error, so clean data get a freer network.
-DECAY = 10.0
+# This is the weights' penalty when nothing is explained. It falls with the square of the unexplained share, so that
+# clean data get a free network, and noisy data one that hardly depends on its seed.
+DECAY = 35.0
 # The linear path bears this share of it, so that a trend goes on where no patient near a cut holds it up.
 LINEAR_DECAY = 0.05
 # The outcome is nearly certain when less than this share of its variance is left unexplained.
@@ -121,7 +122,7 @@ def _train(
         error = float((log_odds.detach().sigmoid() - events).square().sum()) / (batch * variance)
         unexplained += 0.05 * (error - unexplained)
         for group in optimiser.param_groups:
-            group["weight_decay"] = group["decay"] * unexplained / rows
+            group["weight_decay"] = group["decay"] * unexplained**2 / rows
             group["lr"] = LEARNING_RATE * min(step / (0.1 * steps), (steps - step + 1) / (0.9 * steps))
         optimiser.zero_grad()
         torch.autograd.backward(loss / (batch * math.sqrt(worse.shape[1])))

@@ -31,8 +31,9 @@ STAGE_SETTINGS = {
     "path_smooth": (10, 5, 0),
     "feature_fraction_bynode": (0.5, 0.3, 0.4),
 }
-# A tree uses few columns. Beyond this many, the first stage takes more and shorter steps, up to four times as many.
-WIDE = 60
+# With fewer rows than this for each column, a tree is mostly luck. The first stage then averages more of them, in
+# shorter steps: up to four times as many.
+ROWS_FOR_EACH_COLUMN = 75
 SETTINGS = {
     "objective": "none",
     "feature_pre_filter": False,
@@ -58,7 +59,7 @@ class Boosting:
         self._outcomes, self._counts = sample.outcomes, sample.counts
         self._start = run(start, sample.x)[:, 0]
         self._cuts = weigh(self._start[:, None], sample.outcomes, sample.counts, np.ones(1)).cuts
-        self._patience = float(np.clip(sample.x.shape[1] / WIDE, 1, 4))
+        self._patience = float(np.clip(ROWS_FOR_EACH_COLUMN * sample.x.shape[1] / len(sample.x), 1, 4))
         self._ends: list[int] = []
         """The number of trees after each stage that has been grown."""
         self._centres: list[float] = []
