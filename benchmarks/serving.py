@@ -31,7 +31,7 @@ from sevscore.artifact.folder import demo_folder
 
 SERVER_CORE, *_, CLIENT_CORE = sorted(os.sched_getaffinity(0))
 PEERS = Path(__file__).with_name("serving_peers.py")
-BATCH, LARGE_BATCH = 1000, 20_000
+WARD, BATCH, LARGE_BATCH = 30, 1000, 20_000
 SCRIPT = 'wrk.method = "POST"\nwrk.body = io.open([[{}]], "rb"):read("*a")\n'
 MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
@@ -212,7 +212,7 @@ def alone(options, ours, scorer, values, patients):
             rows.append([kind, *(f"{rate:,.0f}" for rate in rates), *(f"{delay:.1f}" for delay in delays[:2])])
         header = ["Patients a second, by body", *(f"{size:,} a request" for size in sizes)]
         show([*header, f"p99 of /score beside {LARGE_BATCH:,}, ms", "p99 of a probe, ms"], rows)
-        rows = [["/explain, 1 connection", measure(server, Load("/explain", single.body), options.seconds)[0]]]
+    rows = []
     with (
         tempfile.TemporaryDirectory() as folder,
         running([*ours[:-1], "--audit", Path(folder, "audit.db"), ours[-1]], single) as server,
@@ -221,6 +221,20 @@ def alone(options, ours, scorer, values, patients):
             rate, _ = measure(server, Load(single.path, single.body, count), options.seconds)
             rows.append([f"/score with --audit, {count} at a time", rate])
     show(["Route", "Requests a second"], [[title, f"{rate:,.0f}"] for title, rate in rows])
+
+
+def explanations(options, ours, scorer, values, patients):
+    table = other_loads(scorer, values[:WARD], patients[:WARD])["CSV"]
+    loads = {
+        "/explain": Load("/explain", as_json(patients[0])),
+        f"A list of {WARD} with ?explain=true": Load("/score/batch?explain=true", table.body, headers=table.headers),
+    }
+    with running(ours, loads["/explain"]) as server:
+        rows = []
+        for title, load in loads.items():
+            measure(server, load, 1)  # The first table imports polars.
+            rows.append([title, f"{1000 / measure(server, load, options.seconds)[0]:.1f}"])
+    show(["Route", "ms"], rows)
 
 
 def soak(requests, ours, patient):
@@ -241,7 +255,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--soak", type=int, metavar="REQUESTS", help="follow the memory, and do nothing else")
-    parser.add_argument("--only", choices=["peers", "formats"])
+    parser.add_argument("--only", choices=["peers", "formats", "explanations"])
     options = parser.parse_args()
     os.sched_setaffinity(0, {CLIENT_CORE})
     scorer = Scorer.load(options.model)
@@ -249,10 +263,12 @@ def main():
     ours = [sys.executable, "-m", "sevscore", "serve", options.model, "--port"]
     if options.soak:
         return soak(options.soak, ours, patients[0])
-    if options.only != "formats":
+    if options.only in (None, "peers"):
         compare(options, ours, patients[:BATCH])
-    if options.only != "peers":
+    if options.only in (None, "formats"):
         alone(options, ours, scorer, values, patients)
+    if options.only in (None, "explanations"):
+        explanations(options, ours, scorer, values, patients)
     return None
 
 

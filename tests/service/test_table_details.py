@@ -43,3 +43,22 @@ def test_columns_are_offered_only_on_request(post):
 )
 def test_a_wrong_match_is_refused(post, match, cause):
     assert cause in post(f"match={match}")["detail"]
+
+
+def test_a_list_is_explained_as_its_patients_are(post, scorer):
+    table = post("match=temperature=Fieber&explain=true")
+    first, _, refused = (dict(zip(table["columns"], row, strict=True)) for row in table["rows"])
+    expected = scorer.explain(PATIENT)["contributions"]
+    assert {name: first[f"contribution_{name}"] for name in expected} == expected
+    assert refused["contribution_age"] is None
+
+
+def test_only_a_short_table_is_explained(model_folder):
+    header, row, *_ = TABLE.replace("Fieber", "temperature").splitlines(keepends=True)
+    with TestClient(create_app(Settings(models=model_folder)), base_url="http://localhost") as client:
+        long = client.post(
+            "/score/batch?explain=true", content=header + row * 501, headers={"Content-Type": "text/csv"}
+        )
+        assert (long.status_code, "500 rows" in long.text) == (413, True)
+        for query in "explain=true", "history=false":
+            assert client.post(f"/score/batch?{query}", json={"patients": []}).status_code == 400

@@ -27,6 +27,8 @@ __all__ = ["NoColumn", "SeveralSheets", "TooLarge", "as_bytes", "as_frame", "fea
 NAME = "The table"
 # Each cell takes this much memory even if it is empty, so it counts against the limit on the unpacked size.
 BYTES_PER_CELL = 16
+# To explain a row takes as long as to score a hundred or more.
+MOST_EXPLAINED = 500
 
 
 class _Body(io.BytesIO):
@@ -49,6 +51,7 @@ def score_body(
     most_rows: int,
     most_bytes: int,
     matched: Mapping[str, str] | None = None,
+    explain: bool = False,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> list[Scored]:
     """Score CSV, JSON or xlsx, which may be packed with gzip or zip. `most_bytes` limits the unpacked size.
@@ -67,6 +70,8 @@ def score_body(
     table = read_table(NAME, file, reading, [*expected, *matched.values()], most_bytes, most_cells)
     # Short rows are padded to the table's width, so they can make more cells than the text holds.
     most_rows = min(most_rows, most_cells // len(table.columns))
+    if explain:
+        most_rows = min(most_rows, MOST_EXPLAINED)
     chunks, rows = [], 0
     for chunk in table.chunks():
         checkpoint()
@@ -74,7 +79,8 @@ def score_body(
         if rows > most_rows:
             raise TooLarge(f"{NAME} has more than {most_rows:,} rows. Send it in parts, or use `sevscore score`.")
         chunks.append(chunk)
-    scoring = TableScorer(model, replace(table, chunks=lambda: iter(chunks), matched=matched), reading.decimal)
+    table = replace(table, chunks=lambda: iter(chunks), matched=matched)
+    scoring = TableScorer(model, table, reading.decimal, explain)
     parts = []
     for chunk in chunks:
         checkpoint()

@@ -45,6 +45,10 @@ async def score_batch(context: Authenticated) -> Response:
         raise ApiError(400, "invalid_query", "Only a table has absent columns. In JSON, a missing value is null.")
     if options.sort:
         raise ApiError(400, "invalid_query", "Only a table can be sorted. A JSON batch is answered in its order.")
+    if options.explain or not options.history:
+        raise ApiError(
+            400, "invalid_query", "Only a table takes explain and history. In JSON, see /explain and `patient`."
+        )
     return await batches.score_json(context, model)
 
 

@@ -53,6 +53,7 @@ class TableOptions(BaseModel, extra="forbid"):
     match: str | None = Field(
         None, description="For a table: FEATURE=COLUMN for each feature under another heading, separated by commas."
     )
+    explain: bool = Field(False, description="For a table: add each feature's contribution to the score.")
     history: bool = Field(True, description="For a table: `false` keeps its rows out of all histories and wards.")
     details: bool = Field(
         False,
@@ -92,7 +93,7 @@ def read_options(context: Context) -> TableOptions:
     except ValidationError as error:
         expected = (
             "sort (true, false or closeness), absent, decimal (point or comma), separator, encoding, names, sheet,"
-            " match, or history or details (true or false)"
+            " match, or explain, history or details (true or false)"
         )
         errors = shape_errors(error, f"only {expected}")
         raise ApiError.of("invalid_query", errors) from None
@@ -118,12 +119,19 @@ def _score(
     # Polars takes 250 ms to import.
     from sevscore.tables.body import NoColumn, SeveralSheets, TooLarge, as_bytes, as_frame, features_by_row, score_body
 
-    reading = Reading(**options.model_dump(exclude={"sort", "match", "history", "details"}))
+    reading = Reading(**options.model_dump(exclude={"sort", "match", "explain", "history", "details"}))
     matched = dict(pair.partition("=")[::2] for pair in split_names(options.match or ""))
     try:
         most_rows, most_bytes = settings.most_patients(len(model.typical)), UNPACKED_PER_BYTE * settings.max_body
         parts = score_body(
-            model, body, reading, most_rows=most_rows, most_bytes=most_bytes, matched=matched, checkpoint=checkpoint
+            model,
+            body,
+            reading,
+            most_rows=most_rows,
+            most_bytes=most_bytes,
+            matched=matched,
+            explain=options.explain,
+            checkpoint=checkpoint,
         )
         frame = as_frame(parts, sort=options.sort, numbered=options.details or wanted == JSON)
         if wanted == XLSX:
