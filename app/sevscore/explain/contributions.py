@@ -52,7 +52,8 @@ def _alike(model: Model, values: Floats, differs: Flags, count: int) -> Floats:
     mixed = np.where(own.T[turns].transpose(0, 2, 1), values[:, None], model.typical)
     scores, _ = model.graph.run(mixed.reshape(-1, values.shape[1]))
     parts = np.zeros(differs.shape)
-    parts[differs] = (rounded(scores).reshape(len(values), -1) @ weights).ravel()
+    # A product by `@` would wake the threads of BLAS, which then spin on the cores that score.
+    parts[differs] = np.einsum("pm,mf->pf", rounded(scores).reshape(len(values), -1), weights).ravel()
     return parts
 
 

@@ -7,9 +7,10 @@ decides which readings count: those taken within the window, and known by the mo
 from collections.abc import Callable
 from enum import IntEnum
 from itertools import pairwise, starmap
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sevscore.arrays import Flags, Floats, Integers
 from sevscore.artifact.timed import Take
@@ -116,11 +117,11 @@ class History:
         plan, shape, lengths = self._plan, sizes.shape, sizes.ravel()
         edges = np.append(0, lengths.cumsum())
         places = np.arange(edges[-1]) + (starts.ravel() - edges[:-1]).repeat(lengths)
-        _, measurement, time, known, value = self._readings.pick(self._order[places])
-        moment = moments.repeat(sizes.sum(axis=1))
-        age = moment - time
-        counted = (age >= 0) & (age <= plan.reach[measurement]) & (known <= moment)
-        sound = np.isfinite(value) & (value >= plan.floor[measurement]) & (value <= plan.ceiling[measurement])
+        chosen, moment = self._order[places], moments.repeat(sizes.sum(axis=1))
+        value, age = self._readings.value[chosen], moment - self._readings.time[chosen]
+        reach, floor, ceiling = (_for_each_reading(each, sizes) for each in (plan.reach, plan.floor, plan.ceiling))
+        counted = (age >= 0) & (age <= reach) & (self._readings.known[chosen] <= moment)
+        sound = np.isfinite(value) & (value >= floor) & (value <= ceiling)
 
         def tally(positions: Integers) -> Integers:
             return np.diff(positions.searchsorted(edges)).reshape(shape)
@@ -137,7 +138,7 @@ class History:
             slips[(counts > 0) & (value[latest] == np.inf)] = Slip.UNREADABLE
         values, usable = np.empty((len(moments), len(plan.summaries))), counted & sound
         for seconds, takes in plan.windows.items():
-            inside = np.flatnonzero(usable & (age <= seconds))
+            inside = np.flatnonzero(usable & (age <= seconds) & _for_each_reading(plan.users[seconds], sizes))
             window = _Window(plan, value[inside], tally(inside))
             for take, (columns, measurements) in takes.items():
                 values[:, columns] = window.summary(take)[:, measurements]
@@ -164,19 +165,21 @@ class _Window:
             "most": lambda: np.maximum.reduceat(value, self._first),
             "change": lambda: (value[self._last] - value[self._first]).round(DECIMALS),
             "mean": lambda: self._mean(value),
-            "below": lambda: self._mean(np.maximum(self._for_each_reading(plan.normal_low) - value, 0)),
-            "above": lambda: self._mean(np.maximum(value - self._for_each_reading(plan.normal_high), 0)),
+            "below": lambda: self._mean(np.maximum(_for_each_reading(plan.normal_low, self._counts) - value, 0)),
+            "above": lambda: self._mean(np.maximum(value - _for_each_reading(plan.normal_high, self._counts), 0)),
         }
         summaries = np.full(self._counts.shape, np.nan)
         summaries[self._filled] = ways[take]()
         return summaries
 
-    def _for_each_reading(self, by_measurement: Floats) -> Floats:
-        return np.tile(by_measurement, len(self._counts)).repeat(self._counts.ravel())
-
     def _mean(self, numbers: Floats) -> Floats:
         means: Floats = (np.add.reduceat(numbers, self._first) / self._sizes).round(DECIMALS)
         return means
+
+
+def _for_each_reading(by_measurement: NDArray[Any], counts: Integers) -> NDArray[Any]:
+    """`counts` (moments, measurements) gives the length of each run of readings."""
+    return np.broadcast_to(by_measurement, counts.shape).repeat(counts.ravel())
 
 
 def _judge(counts: Integers, impossible: Integers, unreadable: Integers, other_unit: Integers) -> Integers:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sevscore.arrays import Integers
+from sevscore.arrays import Flags, Integers
 from sevscore.artifact.sidecar import Feature
 from sevscore.artifact.timed import Summary, Take
 from sevscore.observations.times import SECONDS_IN
@@ -27,11 +27,14 @@ class Plan:
         self.normal_low, self.normal_high = np.array([each.normal or (-np.inf, 0) for each in measurements], float).T
         self.reach = np.zeros(len(measurements))
         """Each measurement's longest window, in seconds."""
+        self.users: dict[float, Flags] = defaultdict(lambda: np.zeros(len(measurements), bool))
+        """For each window's seconds, which measurements have a summary over it."""
         positions = {each.name: position for position, each in enumerate(measurements)}
         wanted: dict[float, dict[Take, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
         for column, summary in enumerate(summaries):
             position, seconds = positions[summary.of], (summary.hours or np.inf) * SECONDS_IN["hours"]
             self.reach[position] = max(self.reach[position], seconds)
+            self.users[seconds][position] = True
             wanted[seconds][summary.take].append((column, position))
         self.windows = {
             seconds: {take: Wanted(*np.transpose(pairs)) for take, pairs in takes.items()}

@@ -102,7 +102,7 @@ class Model:
         if verdict:
             values = np.where(verdict.refused[:, None], self.typical, verdict.values)
         scores, probabilities, sd = self.graph.run_all(values)
-        if not isfinite(scores.dot(scores)):
+        if not isfinite(scores.sum()):
             raise ModelError(f"{ONNX} gave a score that is no number. Train the model again.")
         assessed = self.scale.assess(scores, probabilities, sd)
         if verdict:

@@ -1,7 +1,7 @@
 """A table of timed observations, whether it has a row for each reading or a column for each measurement."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +29,8 @@ from sevscore.tables.times import Times, read_times
 from sevscore.threads import in_threads
 
 MOST_NAMES = 5_000
+
+Coding = Callable[[pl.Series], Coded]
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,8 @@ def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> 
         raise InputError("--id, --layout and --known must each name other columns of the observations.")
     valued = long[1:2] or [column for column in table.columns if column not in {*roles, *table.unnamed}]
     notations = find_notations(table, valued, decimal)
-    labels, cells, rows = _read(table, [id, time, *long[:1], *([known] if known else [])], valued + long[2:])
+    codings: dict[str, Coding] = dict.fromkeys(filter(None, [id, time, known]), Coded.of_runs)
+    labels, cells, rows = _read(table, codings | dict.fromkeys(long[:1], Coded.of), valued + long[2:])
 
     def times_in(column: str) -> Times:
         return read_times(
@@ -143,24 +146,29 @@ def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> 
     for column, absent in lacking.items():
         if absent.any():
             _check_filled(table, cells.filter(absent)[valued], rows[absent], column)
-    usable = ~np.any([*lacking.values()], axis=0)
+    unusable = np.any([*lacking.values()], axis=0)
 
     def measured(place: tuple[Integers, str]) -> Measured:
         positions, column = place
-        positions = positions[usable[positions]]
         units = cells[long[2]].gather(positions) if len(long) > 2 else None
         seconds = taken.seconds[positions]
         when_known = np.fmax(learnt.seconds[positions], seconds) if known else seconds
         return Measured(stay[positions], seconds, when_known, cells[column].gather(positions), units, notations[column])
 
     if not long:
-        places = {column: (np.flatnonzero(cells[column].is_not_null().to_numpy()), column) for column in valued}
+        places = {
+            column: (np.flatnonzero(cells[column].is_not_null().to_numpy() & ~unusable), column) for column in valued
+        }
     elif len(names) > MOST_NAMES:
         raise InputError(
             f"{table.name}: {long[0]} has more than {MOST_NAMES:,} names. Check --layout, or export fewer."
         )
     else:
-        runs = np.split(name.astype(np.uint16).argsort(kind="stable"), np.bincount(name).cumsum()[:-1])
+        # The unusable rows sort after the last name.
+        keys = name.astype(np.uint16)
+        keys[unusable] = len(names)
+        order = keys.argsort(kind="stable")
+        runs = np.split(order, keys.searchsorted(np.arange(len(names), dtype=np.uint16), "right", sorter=order))
         places = {text: (run, long[1]) for text, run in zip(names.values(), runs, strict=False) if text}
     by_name = dict(zip(places, in_threads(measured, places.values()), strict=True))
     numbers = {each: number for number, each in enumerate(stays)}
@@ -169,18 +177,20 @@ def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> 
 
 def whole(table: Table, columns: list[str]) -> tuple[pl.DataFrame, Integers]:
     """These columns, and each row's number."""
-    _, cells, rows = _read(table, [], columns)
+    _, cells, rows = _read(table, {}, columns)
     return cells, rows
 
 
-def _read(table: Table, labels: list[str], others: list[str]) -> tuple[dict[str, Coded], pl.DataFrame, Integers]:
+def _read(
+    table: Table, labels: Mapping[str, Coding], others: list[str]
+) -> tuple[dict[str, Coded], pl.DataFrame, Integers]:
     """The `labels`, whose texts repeat, are coded while the table is being read. Also gives each row's number."""
 
     def part(chunk: Chunk) -> tuple[list[Coded], pl.DataFrame, Integers]:
         for position, fault in chunk.faults.items():
             raise InputError(f"{table.name}, row {chunk.rows[position]} {fault} Mend the row, or delete it.")
         cells = pl.DataFrame([chunk.cells[column] for column in others])
-        return [Coded.of(chunk.cells[column]) for column in labels], cells, chunk.rows
+        return [code(chunk.cells[column]) for column, code in labels.items()], cells, chunk.rows
 
     coded, frames, rows = zip(*in_threads(part, table.chunks()), strict=True)
     joined = in_threads(Coded.joined, zip(*coded, strict=True))

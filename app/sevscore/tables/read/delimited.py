@@ -124,8 +124,8 @@ class _Reader:
             unquoted = ~np.logical_xor.accumulate(raw == ord('"'))
             separators, ends = separators & unquoted, ends & unquoted
         # polars pads a short row but refuses a long one, so the right total means that each row is right.
-        lengths = np.diff(np.flatnonzero(ends), prepend=-1, append=[] if block.endswith("\n") else len(raw)) - 1
-        height, empty_lines = len(lengths), np.count_nonzero(lengths == 0)
+        height = np.count_nonzero(ends) + (not block.endswith("\n"))
+        empty_lines = np.count_nonzero(ends[1:] & ends[:-1]) + ends[0]
         if np.count_nonzero(separators) != (height - empty_lines) * (layout.width - 1) or layout.width == 1:
             return None
         if empty_lines * layout.width > len(data) + CELLS_PER_CHUNK:
@@ -139,8 +139,9 @@ class _Reader:
         spare = [cells[:, position] for position in range(layout.width) if position not in layout.columns]
         if len(cells) != height or any(column.null_count() < height for column in spare):
             return None
-        longest_cells = pl.all().str.len_bytes().max().fill_null(0)
-        if lengths.max() > LONGEST_CELL and max(cells.select(longest_cells).row(0)) > LONGEST_CELL:
+        # A cell that is too long would cover a whole stretch of half that length in which no row ends.
+        has_long_rows = not np.logical_or.reduceat(ends, np.arange(0, len(ends), LONGEST_CELL // 2)).all()
+        if has_long_rows and max(cells.select(pl.all().str.len_bytes().max().fill_null(0)).row(0)) > LONGEST_CELL:
             return None
         return pl.DataFrame([cells[:, position].alias(name) for position, name in layout.columns.items()])
 

@@ -21,6 +21,9 @@ YES = ("yes", "y", "true", "t", "1", "wahr", "vrai", "verdadero", "vero", "verda
 NO = ("no", "n", "false", "f", "0", "falsch", "faux", "falso", "onwaar")
 TRUTH = dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
 
+# A column has few labels if its first rows show no more than this.
+SAMPLE, FEW_LABELS = 1000, 6
+
 _SPREADSHEET_FORM = re.compile(r"'([=+\-@].*)|(-?\d+)(?:[.,]00?|\.0{4,})|(\d)\.000")
 
 
@@ -68,17 +71,26 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, cells: pl.Series) -> Self:
         """An empty cell is empty text."""
-        text = as_text(cells).fill_null("") if cells.has_nulls() else as_text(cells)
-        # An id or a time often fills many rows in a run, and comparing is far quicker than looking up.
-        starts = text.ne_missing(text.shift())
-        if has_runs := 2 * starts.sum() < len(text):
-            text = text.filter(starts)
+        text = as_text(cells)
+        # Most columns hold a few labels, and comparing with each is far quicker than looking every cell up.
+        usual = text.head(SAMPLE).unique(maintain_order=True)
+        if len(usual) <= FEW_LABELS:
+            numbers = np.zeros(len(text), np.int8)
+            for number, label in enumerate(usual, 1):
+                numbers += np.int8(number) * (text.is_null() if label is None else text.eq_missing(label)).to_numpy()
+            if numbers.all():
+                return cls(usual.fill_null(""), (numbers - 1).astype(np.intp))
+        text = text.fill_null("") if text.has_nulls() else text
         distinct = text.unique(maintain_order=True)
-        codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
-        if has_runs:
-            edges: Integers = np.append(starts.arg_true().to_numpy().astype(np.intp), len(cells))
-            codes = codes.repeat(edges[1:] - edges[:-1])
-        return cls(distinct, codes)
+        return cls(distinct, text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp))
+
+    @classmethod
+    def of_runs(cls, cells: pl.Series) -> Self:
+        """The same, but quicker where a text fills many rows in a run, as a stay's id or a time does."""
+        text = as_text(cells)
+        starts = np.flatnonzero(np.append(len(text) > 0, text[1:].ne_missing(text[:-1]).to_numpy()))
+        texts, codes = cls.of(text.gather(starts))
+        return cls(texts, codes.repeat(np.append(starts[1:], len(text)) - starts))
 
     @classmethod
     def joined(cls, parts: Sequence["Coded"]) -> Self:

@@ -28,10 +28,7 @@ def write_csv(frames: Frames, file: IO[bytes], separator: str = ",") -> None:
             [pl.DataFrame([_escape_formulas(pl.Series(frame.columns)).to_list()], orient="row")] if number == 0 else []
         )
         for part in [*header, pl.DataFrame([*map(_escape_formulas, frame)])]:
-            # The text goes by way of memory, so that a full disk is an OSError.
-            text = io.BytesIO()
-            part.write_csv(text, include_header=False, separator=separator)
-            file.write(text.getbuffer())
+            part.write_csv(file, include_header=False, separator=separator)
 
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
