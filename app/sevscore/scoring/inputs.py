@@ -1,6 +1,6 @@
 """From one patient's named features, as JSON or Python gives them, to a row of values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat
@@ -69,11 +69,18 @@ class PatientReader:
 
     def _read_columns(self, patients: Sequence[Any]) -> Floats:
         """Twice as fast as row by row, but any fault raises."""
-        if not set().union(*patients) <= self._columns.keys():
+        try:
+            # Most callers name every feature, and then one call picks a patient's values.
+            columns: Iterable[Sequence[Any]] = [*zip(*map(self._pick, patients), strict=True)]
+            are_known = sum(map(len, patients)) == len(patients) * len(self._names)
+        except KeyError:
+            columns = ([*map(dict.get, patients, repeat(name))] for name in self._names)
+            are_known = set().union(*patients) <= self._columns.keys()
+        if not are_known:
             raise ValueError("a name is no feature")
         values = np.empty((len(patients), len(self._names)))
-        for column, name, validate in zip(values.T, self._names, self._validate_columns, strict=True):
-            column[:] = np.fromiter(validate([*map(dict.get, patients, repeat(name))]), float, len(patients))
+        for column, given, validate in zip(values.T, columns, self._validate_columns, strict=False):
+            column[:] = np.fromiter(validate(given), float, len(patients))
         return values
 
     def read(self, features: Mapping[str, Any]) -> tuple[Sequence[float | None], list[Finding]]:

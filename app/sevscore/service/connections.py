@@ -123,7 +123,7 @@ class _JoiningTransport:
             self._head = data
         elif not self.is_closing():
             head, self._head = self._head, b""
-            self._transport.write(head + data)
+            self._transport.writelines((head, data))
 
     def flush(self) -> None:
         """Send a head that no body followed, as in the answer to HEAD."""

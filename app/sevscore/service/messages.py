@@ -1,7 +1,7 @@
 """The JSON bodies of the scoring routes. The same types validate requests and make the OpenAPI document."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Generic, NotRequired, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypeVar
 
 import jiter
 from pydantic import (
@@ -193,17 +193,22 @@ def _features_of(given: Any) -> Any:
     return given.get("features") if isinstance(given, dict) else None
 
 
-def read_plain_batch(body: bytes) -> list[Any] | None:
-    """The patients of the usual batch, in which each has features, perhaps an id, and nothing else. Otherwise None."""
+class PlainBatch(NamedTuple):
+    ids: list[PatientId]
+    features: list[dict[str, Any]]
+
+
+def read_plain_batch(body: bytes) -> PlainBatch | None:
+    """The usual batch, in which each patient has features, perhaps an id, and nothing else. Otherwise None."""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         document = jiter.from_json(body, cache_mode="keys")
         patients = document["patients"]
         features = [patient["features"] for patient in patients]
-        ids = [patient["id"] for patient in patients if "id" in patient]
+        ids = [patient.get("id") for patient in patients]
         # Every key has a colon, so this count shows any other or repeated key. Looking for those takes twice as long.
-        keys = 1 + len(features) + len(ids) + sum(map(dict.__len__, features))
-        if body.count(b":") == keys and _are_ids(ids):
-            return list(patients)
+        keys = 1 + 2 * len(ids) - ids.count(None) + sum(map(dict.__len__, features))
+        if ids and body.count(b":") == keys and _are_ids(ids):
+            return PlainBatch(ids, features)
     return None
 
 

@@ -22,18 +22,23 @@ STAYS_A_TURN = 4
 # The answer may be this many times the body's limit. A refusal can be a thousand times longer than its patient.
 ANSWER_PER_BYTE = 16
 
+Piece = tuple[list[PatientId], Part]
+
 
 async def score_json(context: Context, model: ServedModel) -> Response:
     body = await context.body()
     plain = read_plain_batch(body)
-    given = plain or await _read_any_batch(body)
+    given = plain.features if plain else await _read_any_batch(body)
     context.check_batch_size(model, len(given))
     step = STAYS_A_TURN if model.sidecar.observed else max(1, VALUES_A_TURN // len(model.typical))
     pieces, texts, size = [], [], 0
     for start in range(0, len(given), step):
         if start:
             await asyncio.sleep(0)
-        ids, part = _score(context, model, given[start : start + step], bool(plain))
+        some = slice(start, start + step)
+        ids, part = (
+            _score_plain(context, model, plain.ids[some], given[some]) if plain else _score(context, model, given[some])
+        )
         pieces.append((ids, part))
         texts.append(_as_json(model, ids, part))
         size += len(texts[-1])
@@ -57,13 +62,14 @@ async def _read_any_batch(body: bytes) -> list[Any]:
     return read_batch(document)
 
 
-def _score(context: Context, model: ServedModel, given: list[Any], are_plain: bool) -> tuple[list[PatientId], Part]:
+def _score_plain(context: Context, model: ServedModel, ids: list[PatientId], features: list[Any]) -> Piece:
+    """These become `Patient`s only if they are recorded."""
+    results = model.score_matrix(*model.reader.read_many(features))
+    return ids, Part(results, map(Patient, repeat(context.origin), ids, features))
+
+
+def _score(context: Context, model: ServedModel, given: list[Any]) -> Piece:
     origin, service = context.origin, context.service
-    if are_plain:
-        # They become `Patient`s only if they are recorded.
-        ids, features = [body.get("id") for body in given], [body["features"] for body in given]
-        results = model.score_matrix(*model.reader.read_many(features))
-        return ids, Part(results, map(Patient, repeat(origin), ids, features))
     patients = [read_patient(model, origin, body, service.settings.zone) for body in given]
     results, keys = score_patients(model, patients), [patient.key for patient in patients]
     answers = [*model.answers(results)] if service.audit and any(keys) else None
@@ -72,12 +78,10 @@ def _score(context: Context, model: ServedModel, given: list[Any], are_plain: bo
 
 def _as_json(model: ServedModel, ids: list[PatientId], part: Part) -> bytes:
     # The answers that are recorded are copied, so that they do not gain an id.
-    answers = map(copy, part.answers) if part.answers else model.answers(part.results)
-    return orjson.dumps([*map(_entry, ids, answers)])
-
-
-def _entry(id: PatientId, answer: Any) -> Any:
-    if isinstance(answer, Refused):
-        return {"id": id, "error": problem_details(ApiError.of("patient_refused", answer.errors))}
-    answer["id"] = id  # A copy with the id in front would cost a tenth of the batch's time.
-    return answer
+    entries: list[Any] = [*(map(copy, part.answers) if part.answers else model.answers(part.results))]
+    for place, entry in enumerate(entries):
+        if isinstance(entry, Refused):
+            entries[place] = {"id": ids[place], "error": problem_details(ApiError.of("patient_refused", entry.errors))}
+        else:
+            entry["id"] = ids[place]  # A copy with the id in front would cost a tenth of the batch's time.
+    return orjson.dumps(entries)
