@@ -123,7 +123,9 @@ def main(data: Path, folder: Path | None, work: Path) -> None:
             pl.concat(table.with_columns(pl.col("RecordID") + copy * 10**6) for copy in range(copies)).write_csv(path)
     numbers = [feature.kind == "number" for feature in model.sidecar.features]
     agree = np.isclose(ours(model, *files[1]), in_pandas(model, *files[1]), equal_nan=True)[:, numbers].mean()
-    one, peer, ten = timed(ours, model, *files[1]), timed(in_pandas, model, *files[1]), timed(ours, model, *files[10])
+    # Taking turns gives both the same share of a machine's slow spells.
+    turns = [[timed(way, model, *files[1], repeats=1) for way in (ours, in_pandas)] for _ in range(9)]
+    (one, peer), ten = np.median(turns, axis=0), timed(ours, model, *files[10])
     print(f"files to features: {one:.2f} s; pandas {peer:.2f} s, or {peer / one:.1f} times that; {agree:.2%} agree")
     print(f"ten times the observations: {ten:.2f} s, or {ten / one:.1f} times as long")
     print(f"POST /score with 500 observations: {1000 * time_a_request(folder, observations):.2f} ms")

@@ -20,7 +20,8 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     if len(first) < 2:  # Starting a thread would take longer than a small request does.
         yield from map(work, first)
         return
-    threads = min(os.cpu_count() or 1, MOST_THREADS)
+    # One thread more than there are cores keeps them busy while another waits for the interpreter.
+    threads = min((os.cpu_count() or 1) + 1, MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in chain(first, items):

@@ -20,7 +20,7 @@ from sevscore.threads import in_threads
 
 OTHER_UNIT = -np.inf
 """The value of a reading in a unit that cannot be converted. One that cannot be read at all is infinity."""
-READINGS_AT_ONCE = 100_000
+READINGS_AT_ONCE = 150_000
 MOST_SLIPS_SHARE = 0.1
 DECIMALS = 9
 
@@ -66,7 +66,7 @@ class History:
         keys = self._keys_of(readings.measurement, readings.stay, readings.time)
         # An export is nearly in this order already, which makes a stable sort the quickest.
         order = keys.argsort(kind="stable")
-        keys = keys[order]
+        keys = keys.take(order)
         repeats = self._settle_ties(order, keys)
         kept = ~np.isnan(readings.value)[order]
         kept[repeats] = False
@@ -117,10 +117,10 @@ class History:
         plan, shape, lengths = self._plan, sizes.shape, sizes.ravel()
         edges = np.append(0, lengths.cumsum())
         places = np.arange(edges[-1]) + (starts.ravel() - edges[:-1]).repeat(lengths)
-        chosen, moment = self._order[places], moments.repeat(sizes.sum(axis=1))
-        value, age = self._readings.value[chosen], moment - self._readings.time[chosen]
+        chosen, moment = self._order.take(places), moments.repeat(sizes.sum(axis=1))
+        value, age = self._readings.value.take(chosen), moment - self._readings.time.take(chosen)
         reach, floor, ceiling = (_for_each_reading(each, sizes) for each in (plan.reach, plan.floor, plan.ceiling))
-        counted = (age >= 0) & (age <= reach) & (self._readings.known[chosen] <= moment)
+        counted = (age >= 0) & (age <= reach) & (self._readings.known.take(chosen) <= moment)
         sound = np.isfinite(value) & (value >= floor) & (value <= ceiling)
 
         def tally(positions: Integers) -> Integers:
@@ -139,7 +139,7 @@ class History:
         values, usable = np.empty((len(moments), len(plan.summaries))), counted & sound
         for seconds, takes in plan.windows.items():
             inside = np.flatnonzero(usable & (age <= seconds) & _for_each_reading(plan.users[seconds], sizes))
-            window = _Window(plan, value[inside], tally(inside))
+            window = _Window(plan, value.take(inside), tally(inside))
             for take, (columns, measurements) in takes.items():
                 values[:, columns] = window.summary(take)[:, measurements]
         return Summaries(values, slips, counts)

@@ -151,9 +151,11 @@ def read_observations(table: Table, layout: Layout, decimal: Decimal | None) -> 
     def measured(place: tuple[Integers, str]) -> Measured:
         positions, column = place
         units = cells[long[2]].gather(positions) if len(long) > 2 else None
-        seconds = taken.seconds[positions]
+        seconds = taken.seconds.take(positions)
         when_known = np.fmax(learnt.seconds[positions], seconds) if known else seconds
-        return Measured(stay[positions], seconds, when_known, cells[column].gather(positions), units, notations[column])
+        return Measured(
+            stay.take(positions), seconds, when_known, cells[column].gather(positions), units, notations[column]
+        )
 
     if not long:
         places = {

@@ -66,7 +66,7 @@ def _read(cells: Coded, spelling: Spelling | None, zone: str | None, early: bool
             except BadTime as error:
                 raise _BadCell(int((hour_codes[codes] == code).argmax()), error) from None
             clocks.add(clock)
-    return Times((seconds[hour_codes] + past_the_hour.to_numpy()).round(6)[codes], clocks, spelling)
+    return Times((seconds[hour_codes] + past_the_hour.to_numpy()).round(6).take(codes), clocks, spelling)
 
 
 def _unit_in(header: str) -> Spelling | None:

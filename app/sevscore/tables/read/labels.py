@@ -97,11 +97,11 @@ class Coded(NamedTuple):
         """One column from its consecutive parts."""
         texts, shared = cls.of(pl.concat(part.texts for part in parts))
         recodings = np.split(shared, np.cumsum([len(part.texts) for part in parts[:-1]]))
-        return cls(texts, np.concatenate([own[part.codes] for own, part in zip(recodings, parts, strict=True)]))
+        return cls(texts, np.concatenate([own.take(part.codes) for own, part in zip(recodings, parts, strict=True)]))
 
 
 def read_labels(cells: pl.Series, meanings: Mapping[str, float]) -> Floats:
     """What each cell's key means: NaN for an empty cell, `UNREADABLE` for an unknown key."""
     labels, codes = Coded.of(cells)
     meant = [meanings.get(key(label), UNREADABLE) if label else nan for label in labels]
-    return np.array(meant, float)[codes]
+    return np.array(meant, float).take(codes)
