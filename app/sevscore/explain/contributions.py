@@ -16,6 +16,8 @@ from sevscore.scoring.model import Model
 EXACT_UP_TO = 8
 """Up to this many features that are not typical, every mixture is scored. With more, the orders are sampled."""
 ORDERS = 4
+MANY = 100
+"""Each order costs a run for every feature, so from this many features there are half as many orders."""
 CELLS_AT_ONCE = 1_000_000
 """About this many values go to the model in one call, which bounds the memory."""
 
@@ -72,7 +74,7 @@ def _all_mixtures(count: int) -> tuple[Flags, Floats]:
 def _sampled_mixtures(count: int) -> tuple[Flags, Floats]:
     """Fixed random orders of the features, each also reversed: exact unless three or more features interact."""
     random = np.random.RandomState(0)  # Unlike `default_rng`, its stream is the same in every NumPy.
-    places = np.array([random.permutation(count) for _ in range(ORDERS)])
+    places = np.array([random.permutation(count) for _ in range(ORDERS if count < MANY else ORDERS // 2)])
     places = np.concatenate([places, count - 1 - places])[:, None]
     entered = np.arange(count + 1)[:, None]
     weights = (places == entered - 1).astype(float) - (places == entered)

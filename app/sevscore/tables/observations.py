@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -195,8 +197,10 @@ def _read(
         return [code(chunk.cells[column]) for column, code in labels.items()], cells, chunk.rows
 
     coded, frames, rows = zip(*in_threads(part, table.chunks()), strict=True)
-    joined = in_threads(Coded.joined, zip(*coded, strict=True))
-    return dict(zip(labels, joined, strict=True)), pl.concat(frames, rechunk=True), np.concatenate(rows)
+    joins: list[Callable[[], Any]] = [partial(pl.concat, frames, rechunk=True), partial(np.concatenate, rows)]
+    joins += [partial(Coded.joined, parts) for parts in zip(*coded, strict=True)]
+    cells, numbers, *columns = in_threads(call, joins)
+    return dict(zip(labels, columns, strict=True)), cells, numbers
 
 
 def _keyed(column: Coded) -> tuple[dict[str, str], Integers]:
