@@ -23,7 +23,7 @@ def microseconds(call, inputs):
 def row(scorer):
     random, features = np.random.default_rng(0), scorer.sidecar.features
     columns = [
-        random.uniform(*f.training_range, 1000) if f.limits else random.integers(len(f.choices), size=1000)
+        random.uniform(*f.training_range, 1000) if f.training_range else random.integers(len(f.choices), size=1000)
         for f in features
     ]
     values = np.column_stack(columns).astype(float)

@@ -185,7 +185,7 @@ def assert_meets_the_pathogen_a_targets(scores_of, thresholds, accuracy=0.98):
 def test_the_default_is_accurate_on_pathogen_a_and_keeps_the_order_inside_a_category():
     """A fifth of the demo's patients keeps this quick, and costs about a point of accuracy."""
     fitted = exported(simulate(20_000, 0), "auto")
-    assert_meets_the_pathogen_a_targets(fitted.scores, fitted.thresholds, accuracy=0.965)
+    assert_meets_the_pathogen_a_targets(fitted.scores, fitted.thresholds, accuracy=0.97)
 
 
 def test_so_is_the_demo():
