@@ -62,3 +62,10 @@ def test_only_a_short_table_is_explained(model_folder):
         assert (long.status_code, "500 rows" in long.text) == (413, True)
         for query in "explain=true", "history=false":
             assert client.post(f"/score/batch?{query}", json={"patients": []}).status_code == 400
+
+
+@pytest.mark.parametrize(("query", "body"), [("names=", "-770"), ("names=,", "1,2"), ("", "{}\n"), ("", "[{}]")])
+def test_a_table_without_a_column_is_refused(model_folder, query, body):
+    with TestClient(create_app(Settings(models=model_folder)), base_url="http://localhost") as client:
+        answer = client.post(f"/score/batch?{query}", content=body, headers={"Content-Type": "text/csv"})
+    assert answer.status_code == 422

@@ -69,7 +69,7 @@ def score_body(
         raise InputError("--match names a feature that this model does not have. Write each as FEATURE=COLUMN.")
     table = read_table(NAME, file, reading, [*expected, *matched.values()], most_bytes, most_cells)
     # Short rows are padded to the table's width, so they can make more cells than the text holds.
-    most_rows = min(most_rows, most_cells // len(table.columns))
+    most_rows = min(most_rows, most_cells // max(len(table.columns), 1))
     if explain:
         most_rows = min(most_rows, MOST_EXPLAINED)
     chunks, rows = [], 0

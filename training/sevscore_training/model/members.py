@@ -24,6 +24,8 @@ from sevscore_training.model.trees import Boosting
 ADDITIVE = {"linear": fit_linear, "additive": fit_additive}
 # The trees start from a mixture of the smooth scores, in these shares.
 TREES_START = {"linear": 2 / 3, "additive": 1 / 3}
+# The trees keep this much of a start that explains nothing, so that they always have one.
+LEAST_START = 1e-6
 LOGISTIC_VARIANCE = math.pi**2 / 3
 # Each fold gives at most this many rows to weigh the members and to calibrate the head.
 MOST_TUNING_ROWS = 30_000
@@ -94,7 +96,7 @@ class Members:
         linear score explains, which is the R² of McKelvey and Zavoina.
         """
         variance = float(self.seen(self.score("linear", 0, excluded), excluded).var())
-        explained = variance / (variance + LOGISTIC_VARIANCE)
+        explained = max(variance / (variance + LOGISTIC_VARIANCE), LEAST_START)
         return {member: share * explained for member, share in TREES_START.items()}
 
     def _points(self, excluded: ExcludedFolds) -> PointsFit:

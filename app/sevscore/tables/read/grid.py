@@ -109,6 +109,8 @@ def lay_out(name: str, rows: Sequence[Row], expected: Sequence[str], names: str 
     notices += fit_notices
     body = [row for row in body if len(row) == len(header)]
     used = [position for position, title in enumerate(header) if title or any(row[position].strip() for row in body)]
+    if not used:
+        raise InputError(f"{name} has no named column. Add a row of names, or name its columns with --names A,B,C.")
     check_width(name, len(used))
     columns = {position: header[position] or f"column {position + 1}" for position in used}
     repeated = _unused_repeats(columns, expected)
