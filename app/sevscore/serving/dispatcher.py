@@ -140,10 +140,10 @@ class Dispatcher:
         shadow = model.shadow
         patients, offer = self._tap(model, shadow, part) if self._tap and shadow else (part.patients, None)
         stored = self._audit.record(entries(model, patients, answers))
-        recorded = asyncio.wrap_future(stored)
         if offer:
+            # The shadow gets the patients before the answer leaves, since the service may stop right after it.
             stored.add_done_callback(offer)
-        return recorded
+        return asyncio.wrap_future(stored)
 
 
 def entries(
