@@ -121,3 +121,10 @@ def test_a_model_of_one_feature_takes_one_value(tmp_path):
     scorer = Scorer.load(write_model(tmp_path, features=FEATURES[:1], weights=[0.125]))
     assert scorer.score({"age": 64})["score"] == 0.5
     assert refusal(scorer, {"age": (64,)}) == [("age", "wrong_type")]
+
+
+def test_a_mapping_with_defaults_makes_up_no_value_among_many_patients(scorer):
+    known = {name: value for name, value in PATIENT.items() if name != "lactate"}
+    answers = scorer.score_many([defaultdict(lambda: 3.0, known) for _ in range(20)])
+    assert [warning["code"] for warning in answers[0]["warnings"]] == ["missing"]
+    assert answers[0]["score"] == scorer.score(known)["score"]

@@ -107,7 +107,7 @@ def _exit_on_signals() -> None:
 
 
 def main() -> None:
-    # Imports make many objects and no garbage, and looking for it often would add a fifth to the start.
+    # Imports make many objects and no garbage, so the collector need not look for it so often.
     gc.set_threshold(20_000)
     if sys.argv[1:2] != ["serve"]:  # The server handles signals itself.
         _exit_on_signals()

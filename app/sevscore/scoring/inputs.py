@@ -69,6 +69,9 @@ class PatientReader:
 
     def _read_columns(self, patients: Sequence[Any]) -> Floats:
         """Twice as fast as row by row, but any fault raises."""
+        # Another kind of mapping, such as a defaultdict, may make up a value for a name that it lacks.
+        if {*map(type, patients)} != {dict}:
+            raise TypeError("a patient is no plain dict")
         try:
             # Most callers name every feature, and then one call picks a patient's values.
             columns: Iterable[Sequence[Any]] = [*zip(*map(self._pick, patients), strict=True)]

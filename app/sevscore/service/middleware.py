@@ -92,7 +92,7 @@ class _Sender:
         self._context, self._send, self.status = context, send, 0
 
     async def send_json(self, body: bytes) -> None:
-        """Answer with a small body and the status 200, as Starlette's `Response` would in twice the time."""
+        """Answer with a small body and the status 200, without the cost of Starlette's `Response`."""
         self.status = 200
         own = (b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")
         await self._send({"type": "http.response.start", "status": 200, "headers": self._with_common(own)})
